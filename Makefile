@@ -1,0 +1,79 @@
+# `make` builds build/pybpfprof. V=1 shows the commands; docs/development.md lists the targets.
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+BUILD ?= build
+CLANG ?= clang
+LLVM_STRIP ?= llvm-strip
+BPFTOOL ?= $(or $(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+LIBRARIES := libbpf libelf zlib jansson
+ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
+WARNINGS := -Wall -Wextra $(if $(CI),-Werror)
+USER_FLAGS = -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DPYBPFPROF_VERSION='"$(VERSION)"' \
+	-Iuser -I. -isystem $(BUILD)/gen $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -D__TARGET_ARCH_$(ARCH) -I.
+HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
+
+SOURCES := $(wildcard user/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/user/main.o
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
+GENERATED = $(SKELETONS)
+
+# Each tests/unit/**/*_test.c is a program; the other C files there are shared by all of them.
+UNIT_SOURCES := $(wildcard tests/unit/*/*.c)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(UNIT_SOURCES)))
+SANITIZED := $(patsubst %.c,$(BUILD)/san/%.o,$(SOURCES) $(filter-out %_test.c,$(UNIT_SOURCES)))
+
+Q := $(if $(V),,@)
+step = @mkdir -p $(@D); $(if $(V),,printf '  %-5s %s\n' $(1) $@)
+
+.PHONY: all install clean unit
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/pybpfprof
+
+$(BUILD)/pybpfprof: $(OBJECTS)
+	$(call step,LD)
+	$(Q)$(CC) $(CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+# -MD, not -MMD: skeletons count as system headers, to keep their warnings out.
+$(BUILD)/obj/%.o: %.c Makefile | $(GENERATED)
+	$(call step,CC)
+	$(Q)$(CC) $(USER_FLAGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile
+	$(call step,BPF)
+	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
+	$(Q)$(LLVM_STRIP) -g $@
+
+$(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(call step,SKEL)
+	$(Q)$(BPFTOOL) gen skeleton $< >$@
+
+$(BUILD)/san/%.o: %.c Makefile | $(GENERATED)
+	$(call step,CC)
+	$(Q)$(CC) $(USER_FLAGS) -Itests $(SANITIZERS) -MD -MP -c $< -o $@
+
+$(BUILD)/san/all.a: $(SANITIZED)
+	$(call step,AR)
+	$(Q)$(RM) $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/tests/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/all.a
+	$(call step,LD)
+	$(Q)$(CC) $(SANITIZERS) $^ $(LDLIBS) -lcmocka -o $@
+
+unit: $(UNIT_TESTS)
+	$(Q)failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+
+install: $(BUILD)/pybpfprof
+	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/pybpfprof
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,17 @@
+/* An output that replaces its file whole or not at all. Pipes and devices are written in place. */
+#pragma once
+
+#include <stdio.h>
+
+struct outfile;
+
+/*
+ * Fails now if `path` cannot be written; "-" is stdout. Under sudo the file will belong to the
+ * calling user. Logs nothing.
+ */
+int outfile_open(const char *path, struct outfile **out);
+FILE *outfile_stream(struct outfile *file);
+/* Puts what was written in place, or reports the first write that failed. */
+int outfile_commit(struct outfile *file);
+/* Without a commit, the old file stays as it was. Accepts NULL. */
+void outfile_free(struct outfile *file);

@@ -1,0 +1,27 @@
+/* A hash table from runs of bytes to values of one size. It only grows. Start from TABLE_OF(). */
+#pragma once
+
+#include "base/intern.h"
+
+struct table {
+    struct intern keys;
+    char *values;
+    size_t capacity;
+    size_t value_size;
+};
+
+#define TABLE_OF(value_type) ((struct table){.value_size = sizeof(value_type)})
+
+/* Pointers to values last until the next table_put(). */
+
+/* The key's value, zeroed if the key is new; NULL when memory runs out. */
+void *table_put(struct table *table, const void *key, size_t size);
+/* The key's value, or NULL. */
+void *table_get(const struct table *table, const void *key, size_t size);
+size_t table_count(const struct table *table);
+/* Entries are numbered in the order in which they were put. */
+void *table_value_at(const struct table *table, size_t index);
+const void *table_key_at(const struct table *table, size_t index, size_t *size);
+size_t table_bytes(const struct table *table);
+/* Leaves the table empty and ready for use. */
+void table_free(struct table *table);

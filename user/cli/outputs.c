@@ -1,0 +1,126 @@
+#include "cli/outputs.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+int outputs_set_format(struct outputs *outputs, const char *name)
+{
+    outputs->format = format_by_name(name);
+    if (outputs->format)
+        return 0;
+    log_error("'%s' is not a format; see --help for the list", name);
+    return -EINVAL;
+}
+
+int outputs_add(struct outputs *outputs, const char *path)
+{
+    if (outputs->count == MAX_OUTPUTS) {
+        log_error("too many outputs; give -o at most %d times", MAX_OUTPUTS);
+        return -E2BIG;
+    }
+    outputs->items[outputs->count++].path = path;
+    return 0;
+}
+
+void outputs_add_default(struct outputs *outputs, bool may_use_stdout)
+{
+    const char *extension = (outputs->format ?: format_by_path(""))->extension;
+    char *path = outputs->default_path;
+    time_t now = time(NULL);
+    struct tm local;
+    char stamp[32];
+
+    if (outputs->count)
+        return;
+    if (may_use_stdout && !isatty(STDOUT_FILENO)) {
+        outputs_add(outputs, "-");
+        return;
+    }
+    strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    /* The pid keeps apart runs that start in the same second. */
+    snprintf(path, sizeof(outputs->default_path), "pybpfprof-%s-%d%s", stamp, getpid(), extension);
+    outputs_add(outputs, path);
+}
+
+int output_open_file(const char *path, struct outfile **file)
+{
+    int err = outfile_open(path, file);
+
+    if (err)
+        log_error("cannot write '%s': %s; name a file in a folder that exists and is writable",
+                  path, strerror(-err));
+    return err;
+}
+
+int outputs_open(struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct output *output = &outputs->items[i];
+        int err = output_open_file(output->path, &output->file);
+
+        if (err)
+            return err;
+        output->format = outputs->format ?: format_by_path(output->path);
+    }
+    return 0;
+}
+
+static int write_file(const struct format *format, const struct profile *profile,
+                      struct outfile *file)
+{
+    return format->write(profile, outfile_stream(file)) ?: outfile_commit(file);
+}
+
+static int rescue(const struct format *format, const struct profile *profile, char path[PATH_MAX])
+{
+    struct outfile *file = NULL;
+    int fd, err;
+
+    snprintf(path, PATH_MAX, "%s/pybpfprof-XXXXXX%s", getenv("TMPDIR") ?: "/tmp",
+             format->extension);
+    fd = mkstemps(path, (int)strlen(format->extension));
+    if (fd < 0)
+        return -errno;
+    close(fd);
+    err = outfile_open(path, &file) ?: write_file(format, profile, file);
+    outfile_free(file);
+    if (err)
+        unlink(path);
+    return err;
+}
+
+int outputs_write(struct outputs *outputs, const struct profile *profile)
+{
+    int first_err = 0;
+
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct output *output = &outputs->items[i];
+        int err = write_file(output->format, profile, output->file);
+        char spare[PATH_MAX];
+
+        /* A reader such as head(1) has seen all that it wants. */
+        if (!err || err == -EPIPE)
+            continue;
+        if (rescue(output->format, profile, spare) == 0)
+            log_error("cannot write '%s': %s; the profile is in '%s' instead", output->path,
+                      strerror(-err), spare);
+        else
+            log_error("cannot write '%s': %s; free some space or choose another file", output->path,
+                      strerror(-err));
+        first_err = first_err ?: err;
+    }
+    return first_err;
+}
+
+void outputs_free(struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        outfile_free(outputs->items[i].file);
+    outputs->count = 0;
+}

@@ -1,0 +1,36 @@
+/* The files that a command writes its profile to. Start from {0}. */
+#pragma once
+
+#include "base/outfile.h"
+#include "format/format.h"
+
+enum {
+    MAX_OUTPUTS = 16
+};
+
+struct output {
+    const char *path;
+    const struct format *format;
+    struct outfile *file;
+};
+
+struct outputs {
+    struct output items[MAX_OUTPUTS];
+    size_t count;
+    const struct format *format; /* from -f; NULL leaves it to each file's name */
+    char default_path[96];
+};
+
+/* All of these log their errors. */
+int outputs_set_format(struct outputs *outputs, const char *name);
+int outputs_add(struct outputs *outputs, const char *path);
+/* If no output was named: stdout when `may_use_stdout` and it is redirected, else a new file. */
+void outputs_add_default(struct outputs *outputs, bool may_use_stdout);
+/* Call before the work whose result they will hold. */
+int outputs_open(struct outputs *outputs);
+/* A profile that cannot reach its file is saved in the temporary directory. */
+int outputs_write(struct outputs *outputs, const struct profile *profile);
+void outputs_free(struct outputs *outputs);
+
+/* outfile_open(), with the error logged. */
+int output_open_file(const char *path, struct outfile **file);

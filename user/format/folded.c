@@ -1,0 +1,174 @@
+#include "format/folded.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/table.h"
+#include "base/text.h"
+
+#define NAME_SPECIALS "%; "
+#define PATH_SPECIALS "%;():"
+#define COMMAND_SPECIALS "%;\""
+enum {
+    SHORT_CONTAINER_ID = 12
+};
+
+struct total {
+    uint64_t count;
+    uint64_t weight_ns;
+};
+
+/*
+ * A line is a run of pieces. Frames or label sets that read the same share a piece, so samples
+ * that differ only in what this format leaves out share a line.
+ */
+struct writer {
+    const struct profile *profile;
+    struct intern pieces;
+    uint32_t *frame_pieces;
+    uint32_t *root_pieces; /* by label set; the text is empty or ends in ';' */
+    struct table lines;    /* of struct total */
+    struct buffer text;
+};
+
+/* The grammar has no empty name or path. */
+static void append_field(struct writer *writer, uint32_t string, const char *specials)
+{
+    size_t size;
+    const char *text = profile_string(writer->profile, string, &size);
+
+    if (size)
+        text_escape(&writer->text, text, size, specials);
+    else
+        buffer_append_text(&writer->text, "?");
+}
+
+static void append_frame(struct writer *writer, uint32_t id)
+{
+    const struct profile_frame *frame = profile_frame(writer->profile, id);
+    const struct profile_function *function = profile_function(writer->profile, frame->function);
+
+    append_field(writer, function->name, NAME_SPECIALS);
+    buffer_append_text(&writer->text, " (");
+    append_field(writer, function->path, PATH_SPECIALS);
+    buffer_printf(&writer->text, ":%" PRIu32 ")", frame->line);
+}
+
+static void append_root(struct writer *writer, uint32_t labels)
+{
+    const char *pid = profile_label(writer->profile, labels, PROFILE_LABEL_PID);
+    const char *command = profile_label(writer->profile, labels, PROFILE_LABEL_COMMAND);
+    const char *container = profile_label(writer->profile, labels, PROFILE_LABEL_CONTAINER);
+    const char *tid = profile_label(writer->profile, labels, PROFILE_LABEL_TID);
+    const char *thread = profile_label(writer->profile, labels, PROFILE_LABEL_THREAD);
+    struct buffer *text = &writer->text;
+    uint64_t pid_number = 0;
+
+    if (pid || command) {
+        if (pid)
+            text_to_number(pid, 0, UINT64_MAX, &pid_number);
+        buffer_printf(text, "process %" PRIu64 ":\"", pid_number);
+        text_escape(text, command ?: "", strlen(command ?: ""), COMMAND_SPECIALS);
+        buffer_append_text(text, "\";");
+    } else if (container) {
+        buffer_append_text(text, "[container:");
+        text_escape(text, container, strnlen(container, SHORT_CONTAINER_ID), NAME_SPECIALS);
+        buffer_append_text(text, "] (" PROFILE_MARKER_PATH ":0);");
+    }
+    if (tid || thread) {
+        buffer_append_text(text, "[thread:");
+        text_escape(text, tid ?: "", strlen(tid ?: ""), NAME_SPECIALS ":");
+        buffer_append_text(text, ":");
+        text_escape(text, thread ?: "", strlen(thread ?: ""), NAME_SPECIALS);
+        buffer_append_text(text, "] (" PROFILE_MARKER_PATH ":0);");
+    }
+}
+
+static uint32_t *make_pieces(struct writer *writer, size_t count,
+                             void (*append)(struct writer *, uint32_t))
+{
+    uint32_t *pieces = calloc(count + 1, sizeof(*pieces));
+
+    for (size_t id = 0; pieces && id < count; id++) {
+        buffer_clear(&writer->text);
+        append(writer, id);
+        if (writer->text.failed ||
+            intern_add(&writer->pieces, writer->text.data, writer->text.size, &pieces[id])) {
+            free(pieces);
+            return NULL;
+        }
+    }
+    return pieces;
+}
+
+static int collect_lines(struct writer *writer)
+{
+    uint32_t *line = NULL;
+    size_t capacity = 0;
+    int err = 0;
+
+    for (size_t i = 0; i < profile_sample_count(writer->profile) && !err; i++) {
+        const struct profile_sample *sample = profile_sample(writer->profile, i);
+        size_t depth;
+        const uint32_t *frames = profile_stack(writer->profile, sample->stack, &depth);
+        struct total *total;
+
+        if ((err = array_reserve(&line, &capacity, depth + 1)))
+            break;
+        line[0] = writer->root_pieces[sample->labels];
+        for (size_t level = 0; level < depth; level++)
+            line[level + 1] = writer->frame_pieces[frames[level]];
+        total = table_put(&writer->lines, line, (depth + 1) * sizeof(*line));
+        if (total) {
+            total->count += sample->count;
+            total->weight_ns += sample->weight_ns;
+        } else {
+            err = -ENOMEM;
+        }
+    }
+    free(line);
+    return err;
+}
+
+static void write_line(const struct writer *writer, size_t index, FILE *out)
+{
+    const struct total *total = table_value_at(&writer->lines, index);
+    uint64_t periods = profile_periods(writer->profile, total->count, total->weight_ns);
+    size_t size;
+    const uint32_t *line = table_key_at(&writer->lines, index, &size);
+    size_t count = size / sizeof(*line);
+
+    if (!periods)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const char *piece = intern_get(&writer->pieces, line[i], &size);
+
+        if (i > 1)
+            putc_unlocked(';', out);
+        fwrite_unlocked(piece, 1, size, out);
+    }
+    if (count == 1)
+        fputs(PROFILE_MARKER_NO_PYTHON " (" PROFILE_MARKER_PATH ":0)", out);
+    fprintf(out, " %" PRIu64 "\n", periods);
+}
+
+int folded_write(const struct profile *profile, FILE *out)
+{
+    struct writer writer = {.profile = profile, .lines = TABLE_OF(struct total)};
+    int err;
+
+    writer.frame_pieces = make_pieces(&writer, profile_frame_count(profile), append_frame);
+    writer.root_pieces = make_pieces(&writer, profile_label_set_count(profile), append_root);
+    err = writer.frame_pieces && writer.root_pieces ? collect_lines(&writer) : -ENOMEM;
+    for (size_t i = 0; !err && i < table_count(&writer.lines) && !ferror(out); i++)
+        write_line(&writer, i, out);
+    free(writer.frame_pieces);
+    free(writer.root_pieces);
+    table_free(&writer.lines);
+    intern_free(&writer.pieces);
+    buffer_free(&writer.text);
+    return err;
+}

@@ -1,0 +1,238 @@
+#include "profile/profile.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/table.h"
+
+struct profile {
+    struct profile_meta meta;
+    struct intern strings;
+    struct intern functions;
+    struct intern frames;
+    struct intern stacks;
+    struct intern label_sets;
+    struct table samples; /* by stack and label set */
+};
+
+int profile_new(const struct profile_meta *meta, struct profile **out)
+{
+    struct profile *profile = calloc(1, sizeof(*profile));
+    uint32_t id;
+
+    if (!profile)
+        return -ENOMEM;
+    profile->meta = *meta;
+    profile->samples = TABLE_OF(struct profile_sample);
+    if (intern_add(&profile->strings, "", 0, &id) || intern_add(&profile->label_sets, "", 0, &id)) {
+        profile_free(profile);
+        return -ENOMEM;
+    }
+    *out = profile;
+    return 0;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    intern_free(&profile->strings);
+    intern_free(&profile->functions);
+    intern_free(&profile->frames);
+    intern_free(&profile->stacks);
+    intern_free(&profile->label_sets);
+    table_free(&profile->samples);
+    free(profile);
+}
+
+const struct profile_meta *profile_meta(const struct profile *profile)
+{
+    return &profile->meta;
+}
+
+void profile_set_meta(struct profile *profile, const struct profile_meta *meta)
+{
+    profile->meta = *meta;
+}
+
+size_t profile_bytes(const struct profile *profile)
+{
+    return intern_bytes(&profile->strings) + intern_bytes(&profile->functions) +
+           intern_bytes(&profile->frames) + intern_bytes(&profile->stacks) +
+           intern_bytes(&profile->label_sets) + table_bytes(&profile->samples);
+}
+
+int profile_add_string(struct profile *profile, const char *text, size_t size, uint32_t *id)
+{
+    return intern_add(&profile->strings, text, size, id);
+}
+
+static int add_text(struct profile *profile, const char *text, uint32_t *id)
+{
+    return profile_add_string(profile, text, strlen(text), id);
+}
+
+int profile_add_function(struct profile *profile, const struct profile_function *function,
+                         uint32_t *id)
+{
+    return intern_add(&profile->functions, function, sizeof(*function), id);
+}
+
+int profile_add_frame(struct profile *profile, const struct profile_frame *frame, uint32_t *id)
+{
+    return intern_add(&profile->frames, frame, sizeof(*frame), id);
+}
+
+int profile_add_marker(struct profile *profile, const char *name, uint32_t *frame)
+{
+    struct profile_function function = {.kind = FUNCTION_MARKER};
+    struct profile_frame marker = {0};
+
+    if (add_text(profile, name, &function.name) ||
+        add_text(profile, PROFILE_MARKER_PATH, &function.path) ||
+        profile_add_function(profile, &function, &marker.function))
+        return -ENOMEM;
+    return profile_add_frame(profile, &marker, frame);
+}
+
+int profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth, uint32_t *id)
+{
+    return intern_add(&profile->stacks, frames, depth * sizeof(*frames), id);
+}
+
+static int compare_label_keys(const void *left, const void *right)
+{
+    const struct profile_label *a = left, *b = right;
+
+    return (a->key > b->key) - (a->key < b->key);
+}
+
+int profile_add_labels(struct profile *profile, struct profile_label *labels, size_t count,
+                       uint32_t *id)
+{
+    if (count)
+        qsort(labels, count, sizeof(*labels), compare_label_keys);
+    return intern_add(&profile->label_sets, labels, count * sizeof(*labels), id);
+}
+
+int profile_set_label(struct profile *profile, uint32_t *labels, const char *key, const char *value)
+{
+    size_t old_count, count = 1;
+    const struct profile_label *old = profile_labels(profile, *labels, &old_count);
+    struct profile_label *set = calloc(old_count + 1, sizeof(*set));
+    int err = -ENOMEM;
+
+    if (set && !add_text(profile, key, &set->key) && !add_text(profile, value, &set->value)) {
+        for (size_t i = 0; i < old_count; i++)
+            if (old[i].key != set->key)
+                set[count++] = old[i];
+        err = profile_add_labels(profile, set, count, labels);
+    }
+    free(set);
+    return err;
+}
+
+static uint64_t saturating_sum(uint64_t a, uint64_t b)
+{
+    return a + b < a ? UINT64_MAX : a + b;
+}
+
+int profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+{
+    const uint32_t key[] = {sample->stack, sample->labels};
+    struct profile_sample *total = table_put(&profile->samples, key, sizeof(key));
+
+    if (!total)
+        return -ENOMEM;
+    total->stack = sample->stack;
+    total->labels = sample->labels;
+    total->count = saturating_sum(total->count, sample->count);
+    total->weight_ns = saturating_sum(total->weight_ns, sample->weight_ns);
+    return 0;
+}
+
+size_t profile_string_count(const struct profile *profile)
+{
+    return profile->strings.count;
+}
+
+const char *profile_string(const struct profile *profile, uint32_t id, size_t *size)
+{
+    return intern_get(&profile->strings, id, size);
+}
+
+size_t profile_function_count(const struct profile *profile)
+{
+    return profile->functions.count;
+}
+
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id)
+{
+    return intern_get(&profile->functions, id, NULL);
+}
+
+size_t profile_frame_count(const struct profile *profile)
+{
+    return profile->frames.count;
+}
+
+const struct profile_frame *profile_frame(const struct profile *profile, uint32_t id)
+{
+    return intern_get(&profile->frames, id, NULL);
+}
+
+size_t profile_stack_count(const struct profile *profile)
+{
+    return profile->stacks.count;
+}
+
+const uint32_t *profile_stack(const struct profile *profile, uint32_t id, size_t *depth)
+{
+    const uint32_t *frames = intern_get(&profile->stacks, id, depth);
+
+    *depth /= sizeof(*frames);
+    return frames;
+}
+
+size_t profile_label_set_count(const struct profile *profile)
+{
+    return profile->label_sets.count;
+}
+
+const struct profile_label *profile_labels(const struct profile *profile, uint32_t id,
+                                           size_t *count)
+{
+    const struct profile_label *labels = intern_get(&profile->label_sets, id, count);
+
+    *count /= sizeof(*labels);
+    return labels;
+}
+
+const char *profile_label(const struct profile *profile, uint32_t labels, const char *key)
+{
+    size_t count;
+    const struct profile_label *set = profile_labels(profile, labels, &count);
+
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(profile_string(profile, set[i].key, NULL), key) == 0)
+            return profile_string(profile, set[i].value, NULL);
+    return NULL;
+}
+
+size_t profile_sample_count(const struct profile *profile)
+{
+    return table_count(&profile->samples);
+}
+
+const struct profile_sample *profile_sample(const struct profile *profile, size_t index)
+{
+    return table_value_at(&profile->samples, index);
+}
+
+uint64_t profile_periods(const struct profile *profile, uint64_t count, uint64_t weight_ns)
+{
+    uint64_t period = profile->meta.period_ns;
+
+    return period ? weight_ns / period + (weight_ns % period >= (period + 1) / 2) : count;
+}

@@ -1,0 +1,120 @@
+/*
+ * The profile model: samples, each a stack with labels and a weight. Every part is interned and
+ * named by a dense id. Strings are raw bytes from untrusted sources; writers escape them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PROFILE_MARKER_PATH "<pybpfprof>"
+#define PROFILE_MARKER_TRUNCATED "[truncated]"
+#define PROFILE_MARKER_UNKNOWN "[unknown]"
+#define PROFILE_MARKER_NO_PYTHON "[no-python]"
+
+#define PROFILE_LABEL_PID "pid"
+#define PROFILE_LABEL_COMMAND "command"
+#define PROFILE_LABEL_TID "tid"
+#define PROFILE_LABEL_THREAD "thread"
+#define PROFILE_LABEL_CONTAINER "container_id"
+#define PROFILE_LABEL_PYTHON "python_version"
+
+enum profile_kind {
+    PROFILE_KIND_UNKNOWN, /* read from a file that does not say */
+    PROFILE_KIND_CPU,
+    PROFILE_KIND_WAIT,
+    PROFILE_KIND_WALL,
+    PROFILE_KIND_GIL,
+};
+
+struct profile_meta {
+    enum profile_kind kind;
+    uint64_t period_ns; /* 0 if unknown; weights are then 0 too, and only counts mean anything */
+    uint64_t start_unix_ns;
+    uint64_t duration_ns;
+};
+
+enum function_kind {
+    FUNCTION_PYTHON,
+    FUNCTION_MARKER,
+    FUNCTION_NATIVE,
+    FUNCTION_KERNEL,
+};
+
+/* These four are keys, compared as bytes, so they have no padding. */
+struct profile_function {
+    uint32_t name; /* string */
+    uint32_t path; /* string */
+    uint32_t first_line;
+    uint32_t kind; /* enum function_kind */
+};
+
+struct profile_frame {
+    uint32_t function;
+    uint32_t line;     /* 0 if unknown */
+    uint32_t binary;   /* native frames: string, the file's path; else 0 */
+    uint32_t build_id; /* native frames: string, in hex; else 0 */
+    uint64_t address;  /* native frames: offset in that file; else 0 */
+};
+
+struct profile_label {
+    uint32_t key;   /* string */
+    uint32_t value; /* string */
+};
+
+struct profile_sample {
+    uint32_t stack;
+    uint32_t labels;
+    uint64_t count;
+    uint64_t weight_ns;
+};
+
+struct profile;
+
+/* String 0 is "" and label set 0 is empty. */
+int profile_new(const struct profile_meta *meta, struct profile **out);
+void profile_free(struct profile *profile);
+const struct profile_meta *profile_meta(const struct profile *profile);
+void profile_set_meta(struct profile *profile, const struct profile_meta *meta);
+/* Memory held, in bytes. */
+size_t profile_bytes(const struct profile *profile);
+
+/* Each returns the id of an equal item if there is one. They fail only with -ENOMEM. */
+int profile_add_string(struct profile *profile, const char *text, size_t size, uint32_t *id);
+int profile_add_function(struct profile *profile, const struct profile_function *function,
+                         uint32_t *id);
+int profile_add_frame(struct profile *profile, const struct profile_frame *frame, uint32_t *id);
+/* The frame for a marker such as PROFILE_MARKER_UNKNOWN. */
+int profile_add_marker(struct profile *profile, const char *name, uint32_t *frame);
+/* Outermost frame first. */
+int profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth, uint32_t *id);
+/* Sorts `labels` in place. Keys must differ. */
+int profile_add_labels(struct profile *profile, struct profile_label *labels, size_t count,
+                       uint32_t *id);
+/* Replaces `*labels` with the set that also has key=value. */
+int profile_set_label(struct profile *profile, uint32_t *labels, const char *key,
+                      const char *value);
+/* Adds to the sample with the same stack and labels. */
+int profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+/* Pointers stay valid as the profile grows, except those to samples. */
+size_t profile_string_count(const struct profile *profile);
+/* NUL-terminated, but may hold NULs too. `size` may be NULL. */
+const char *profile_string(const struct profile *profile, uint32_t id, size_t *size);
+size_t profile_function_count(const struct profile *profile);
+const struct profile_function *profile_function(const struct profile *profile, uint32_t id);
+size_t profile_frame_count(const struct profile *profile);
+const struct profile_frame *profile_frame(const struct profile *profile, uint32_t id);
+size_t profile_stack_count(const struct profile *profile);
+const uint32_t *profile_stack(const struct profile *profile, uint32_t id, size_t *depth);
+size_t profile_label_set_count(const struct profile *profile);
+const struct profile_label *profile_labels(const struct profile *profile, uint32_t id,
+                                           size_t *count);
+/* The value of `key` in a label set, or NULL. */
+const char *profile_label(const struct profile *profile, uint32_t labels, const char *key);
+size_t profile_sample_count(const struct profile *profile);
+const struct profile_sample *profile_sample(const struct profile *profile, size_t index);
+
+/* What a sample counts for where a format has one number: its weight in sampling periods. */
+uint64_t profile_periods(const struct profile *profile, uint64_t count, uint64_t weight_ns);
