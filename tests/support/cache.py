@@ -1,0 +1,81 @@
+"""Downloads, made once and kept in CACHE."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .paths import IN_GUEST
+
+
+class Unavailable(Exception):
+    """Something that cannot be had on this machine. A test that raises this is skipped."""
+
+
+@contextlib.contextmanager
+def _locked(directory):
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    with open(directory.with_name(f".{directory.name}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def cached(directory, fill):
+    """Returns the directory, having called fill() to make it unless an earlier run has."""
+    # Environments cannot be renamed into place, so a mark beside them says "half made".
+    unfinished = directory.with_name(f".{directory.name}.unfinished")
+    if directory.exists() and not unfinished.exists():
+        return directory
+    if IN_GUEST:
+        raise Unavailable(f"{directory} was not fetched before this guest booted")
+    with _locked(directory):
+        if unfinished.exists() or not directory.exists():
+            unfinished.touch()
+            shutil.rmtree(directory, ignore_errors=True)
+            fill()
+            unfinished.unlink()
+    return directory
+
+
+def download(what, command, **options):
+    print(f"Fetching {what}", file=sys.stderr, flush=True)
+    done = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
+    if done.returncode:
+        raise Unavailable(f"could not fetch {what}: {done.stdout.strip()[-600:]}")
+
+
+def homes():
+    """Ours and, under sudo, the caller's."""
+    caller = os.environ.get("SUDO_USER")
+    return [Path.home()] + ([Path(os.path.expanduser(f"~{caller}"))] if caller else [])
+
+
+def find_conda():
+    # sudo resets PATH, which hides the installers' default places.
+    places = (".local/bin", "micromamba/bin", "miniforge3/bin", "miniconda3/bin", "anaconda3/bin")
+    path = os.get_exec_path() + [str(home / place) for home in homes() for place in places]
+    for name in ("micromamba", "conda"):
+        found = shutil.which(name, path=os.pathsep.join(path))
+        if found:
+            return found
+    return None
+
+
+def conda_environment(directory, specs, subdir=None):
+    """An environment of conda-forge packages. subdir names a foreign platform."""
+
+    def create():
+        conda = find_conda()
+        if not conda:
+            raise Unavailable(f"{' '.join(specs)} comes from conda-forge: install micromamba")
+        command = [conda, "create", "-q", "-y", "-p", directory]
+        command += ["--override-channels", "-c", "conda-forge", *specs]
+        foreign = {"CONDA_SUBDIR": subdir, "CONDA_OVERRIDE_GLIBC": "2.36"} if subdir else {}
+        download(f"{' '.join(specs)} from conda-forge", command, env={**os.environ, **foreign})
+
+    return cached(directory, create)
