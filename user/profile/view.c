@@ -1,11 +1,17 @@
 #include "profile/view.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
-#include "base/macros.h"
+#include "base/buffer.h"
+
+enum {
+    MATCHES_INCLUDE = 1,
+    MATCHES_EXCLUDE = 2,
+};
 
 struct copier {
     struct profile *into;
@@ -14,6 +20,7 @@ struct copier {
     /* By id in `from`: the id in `into` plus one, or 0 if not copied yet. */
     uint32_t *frame_ids;
     uint32_t *label_set_ids;
+    uint8_t *frame_matches; /* by frame in `from`; NULL if there are no patterns */
     uint32_t *stack;
     size_t stack_capacity;
 };
@@ -29,6 +36,69 @@ int group_by_parse(const char *text, enum group_by *group_by)
         }
     }
     return -EINVAL;
+}
+
+static bool pattern_matches(const char *pattern, const char *text, size_t size)
+{
+    const char *end = text + size;
+
+    while (*pattern) {
+        size_t length = strcspn(pattern, "*");
+
+        text = memmem(text, end - text, pattern, length);
+        if (!text)
+            return false;
+        text += length;
+        pattern += length + (pattern[length] == '*');
+    }
+    return true;
+}
+
+static bool any_matches(const struct patterns *patterns, const struct buffer *text)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        if (pattern_matches(patterns->items[i], buffer_text(text), text->size))
+            return true;
+    return false;
+}
+
+static int match_frames(struct copier *copier)
+{
+    const struct profile *from = copier->from;
+    struct buffer text = {0};
+    int err;
+
+    if (!copier->opts->include.count && !copier->opts->exclude.count)
+        return 0;
+    copier->frame_matches = calloc(profile_frame_count(from) + 1, 1);
+    if (!copier->frame_matches)
+        return -ENOMEM;
+    for (size_t i = 0; i < profile_frame_count(from) && !text.failed; i++) {
+        const struct profile_frame *frame = profile_frame(from, i);
+        const struct profile_function *function = profile_function(from, frame->function);
+
+        buffer_clear(&text);
+        buffer_printf(&text, "%s (%s:%" PRIu32 ")", profile_string(from, function->name, NULL),
+                      profile_string(from, function->path, NULL), frame->line);
+        if (any_matches(&copier->opts->include, &text))
+            copier->frame_matches[i] |= MATCHES_INCLUDE;
+        if (any_matches(&copier->opts->exclude, &text))
+            copier->frame_matches[i] |= MATCHES_EXCLUDE;
+    }
+    err = text.failed ? -ENOMEM : 0;
+    buffer_free(&text);
+    return err;
+}
+
+static bool keeps_sample(const struct copier *copier, const struct profile_sample *sample)
+{
+    unsigned matches = copier->opts->include.count ? 0 : MATCHES_INCLUDE;
+    size_t depth;
+    const uint32_t *frames = profile_stack(copier->from, sample->stack, &depth);
+
+    for (size_t i = 0; copier->frame_matches && i < depth; i++)
+        matches |= copier->frame_matches[frames[i]];
+    return matches == MATCHES_INCLUDE;
 }
 
 static int copy_string(struct copier *copier, uint32_t *id)
@@ -129,17 +199,20 @@ int view_merge(struct profile *into, const struct profile *from, const struct vi
         .frame_ids = calloc(profile_frame_count(from) + 1, sizeof(uint32_t)),
         .label_set_ids = calloc(profile_label_set_count(from), sizeof(uint32_t)),
     };
-    int err = copier.frame_ids && copier.label_set_ids ? 0 : -ENOMEM;
+    int err = copier.frame_ids && copier.label_set_ids ? match_frames(&copier) : -ENOMEM;
 
     for (size_t i = 0; i < profile_sample_count(from) && !err; i++) {
         struct profile_sample sample = *profile_sample(from, i);
 
+        if (!keeps_sample(&copier, &sample))
+            continue;
         if (copy_stack(&copier, &sample.stack) || copy_labels(&copier, &sample.labels) ||
             profile_add_sample(into, &sample))
             err = -ENOMEM;
     }
     free(copier.frame_ids);
     free(copier.label_set_ids);
+    free(copier.frame_matches);
     free(copier.stack);
     return err;
 }

@@ -10,10 +10,22 @@ enum group_by {
     GROUP_BY_NONE,
 };
 
+enum {
+    MAX_PATTERNS = 64
+};
+
+/* Each is text to find in a frame's "name (path:line)", where '*' stands for any run of text. */
+struct patterns {
+    const char *items[MAX_PATTERNS];
+    size_t count;
+};
+
 struct view_opts {
     enum group_by group_by;
     bool no_threads;
     bool no_lines;
+    struct patterns include; /* if there are any, a stack needs a frame that matches one */
+    struct patterns exclude; /* a stack with a frame that matches one is dropped */
 };
 
 int group_by_parse(const char *text, enum group_by *group_by);

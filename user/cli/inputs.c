@@ -1,0 +1,231 @@
+#include "cli/inputs.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/intern.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "format/read.h"
+#include "profile/merge.h"
+
+enum {
+    MAX_RATE_HZ = 1000000
+};
+
+struct loader {
+    const struct inputs *inputs;
+    struct merge merge;
+    size_t files_read;
+};
+
+static int add_pattern(struct patterns *patterns, const char *flag, const char *pattern)
+{
+    if (!*pattern) {
+        log_error("%s is empty; give it part of a function's name or path", flag);
+        return -EINVAL;
+    }
+    if (patterns->count == MAX_PATTERNS) {
+        log_error("too many patterns; give %s at most %d times", flag, MAX_PATTERNS);
+        return -E2BIG;
+    }
+    patterns->items[patterns->count++] = pattern;
+    return 0;
+}
+
+int inputs_take_flag(struct inputs *inputs, int flag, const char *value)
+{
+    uint64_t rate;
+
+    switch (flag) {
+    case INPUTS_FLAG_INCLUDE:
+        return add_pattern(&inputs->view.include, "--include", value);
+    case INPUTS_FLAG_EXCLUDE:
+        return add_pattern(&inputs->view.exclude, "--exclude", value);
+    case INPUTS_FLAG_GROUP_BY:
+        if (group_by_parse(value, &inputs->view.group_by) == 0)
+            return 0;
+        log_error("cannot group by '%s'; use process, command, container or none", value);
+        return -EINVAL;
+    case INPUTS_FLAG_NO_LINES:
+        inputs->view.no_lines = true;
+        return 0;
+    case INPUTS_FLAG_NO_THREADS:
+        inputs->view.no_threads = true;
+        return 0;
+    case INPUTS_FLAG_RATE:
+        if (text_to_number(value, 1, MAX_RATE_HZ, &rate)) {
+            log_error("'%s' is not a rate; give samples a second, from 1 to %d", value,
+                      MAX_RATE_HZ);
+            return -EINVAL;
+        }
+        inputs->period_ns = NS_PER_SECOND / rate;
+        return 0;
+    case INPUTS_FLAG_STRICT:
+        inputs->strict = true;
+        return 0;
+    default:
+        return -EINVAL;
+    }
+}
+
+static int add_part(struct loader *loader, const char *name, const struct profile *part)
+{
+    const struct profile_meta *meta = profile_meta(part);
+
+    switch (merge_check(&loader->merge, part)) {
+    case MERGE_KINDS_DIFFER:
+        log_error("'%s' measures %s time and the files before it %s time, which do not add up; "
+                  "read them separately",
+                  name, profile_kind_name(meta->kind), profile_kind_name(loader->merge.kind));
+        return -EINVAL;
+    case MERGE_RATE_UNKNOWN:
+        log_error("'%s' states %s sampling rate and the files before it %s; give the rate of "
+                  "the folded files with --rate",
+                  name, meta->period_ns ? "its" : "no", meta->period_ns ? "do not" : "do");
+        return -EINVAL;
+    case MERGE_TOO_LARGE:
+        log_error("'%s' takes the total past 2^63; check that its numbers are sample counts", name);
+        return -EOVERFLOW;
+    case MERGE_FITS:
+        break;
+    }
+    loader->files_read++;
+    if (merge_add(&loader->merge, part, &loader->inputs->view) == 0)
+        return 0;
+    log_error("out of memory at '%s'; read fewer files at once", name);
+    return -ENOMEM;
+}
+
+static int load_stream(struct loader *loader, FILE *in, const char *name, bool in_folder)
+{
+    const struct read_opts opts = {
+        .name = name,
+        .period_ns = loader->inputs->period_ns,
+        .strict = loader->inputs->strict,
+    };
+    struct profile *part = NULL;
+    struct read_error error;
+    int err = read_profile(in, &opts, &part, &error);
+
+    /* Folders hold notes and flame graphs too. */
+    if (err == READ_FOREIGN && in_folder && !opts.strict) {
+        log_warning("skipped '%s', which is not a pprof or folded profile", name);
+        return 0;
+    }
+    if (err)
+        log_error("%s", error.message);
+    else
+        err = add_part(loader, name, part);
+    profile_free(part);
+    return err;
+}
+
+static int cannot_read(const char *path, int error_number)
+{
+    log_error("cannot read '%s': %s; check its name and permissions", path, strerror(error_number));
+    return -error_number;
+}
+
+static int load_file(struct loader *loader, const char *path, bool in_folder)
+{
+    FILE *in = fopen(path, "re");
+    int err;
+
+    if (!in)
+        return cannot_read(path, errno);
+    err = load_stream(loader, in, path, in_folder);
+    fclose(in);
+    return err;
+}
+
+static int compare_entries(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* `seen` keeps a link such as "latest" from counting its file twice. */
+static int load_entry(struct loader *loader, const char *path, struct intern *seen)
+{
+    size_t known = seen->count;
+    struct stat status;
+    uint32_t id;
+
+    if (stat(path, &status))
+        return errno == ENOENT ? 0 : cannot_read(path, errno);
+    if (!S_ISREG(status.st_mode))
+        return 0;
+    if (intern_add(seen, (uint64_t[]){status.st_dev, status.st_ino}, 2 * sizeof(uint64_t), &id))
+        return cannot_read(path, ENOMEM);
+    return id < known ? 0 : load_file(loader, path, true);
+}
+
+static int load_folder(struct loader *loader, char *path)
+{
+    FTS *walk =
+        fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries);
+    size_t files_before = loader->files_read;
+    struct intern seen = {0};
+    FTSENT *entry;
+    int err = 0;
+
+    if (!walk)
+        return cannot_read(path, errno);
+    while (!err && (entry = fts_read(walk))) {
+        if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+            fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
+            err = cannot_read(entry->fts_path, entry->fts_errno);
+        else
+            err = load_entry(loader, entry->fts_path, &seen);
+    }
+    fts_close(walk);
+    intern_free(&seen);
+    if (!err && loader->files_read == files_before) {
+        log_error("'%s' holds no profiles; name a folder of pprof or folded files", path);
+        err = -ENOENT;
+    }
+    return err;
+}
+
+static int load_path(struct loader *loader, char *path)
+{
+    struct stat status;
+
+    if (strcmp(path, "-") == 0)
+        return load_stream(loader, stdin, "stdin", false);
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return load_folder(loader, path);
+    return load_file(loader, path, false);
+}
+
+int inputs_load(const struct inputs *inputs, char *const *paths, size_t count, struct profile **out)
+{
+    struct loader loader = {.inputs = inputs};
+    int err = 0;
+
+    if (!count && isatty(STDIN_FILENO)) {
+        log_error("no profile to read; name a file or a folder, or pipe one in");
+        return -EINVAL;
+    }
+    if (!count)
+        err = load_path(&loader, "-");
+    for (size_t i = 0; i < count && !err; i++)
+        err = load_path(&loader, paths[i]);
+    if (err) {
+        profile_free(loader.merge.sum);
+        return err;
+    }
+    if (!loader.merge.count)
+        log_warning("the input holds no samples");
+    else if (!profile_sample_count(loader.merge.sum))
+        log_warning("--include and --exclude leave no samples; their patterns are plain text "
+                    "with * as the only wildcard");
+    *out = loader.merge.sum;
+    return 0;
+}

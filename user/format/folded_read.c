@@ -1,0 +1,526 @@
+#include "format/folded_read.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/table.h"
+#include "format/escape.h"
+#include "format/folded_frame.h"
+
+enum {
+    DAMAGED = 1, /* a result beside 0 and the errors */
+    NS_PER_US = 1000,
+    JUNK_LINES_TO_GIVE_UP = 1000,
+};
+
+/* The text between two semicolons, parsed once. */
+struct token {
+    uint32_t frame;
+    uint8_t style; /* enum frame_style */
+    bool is_prose; /* has spaces where a Python name would not */
+    bool is_garbage;
+    bool starts_stacks; /* it was the outermost frame of a sound line */
+};
+
+/* py-spy writes newlines as they are, so one record can take several lines. */
+enum state {
+    BETWEEN_RECORDS,
+    IN_COMMAND, /* inside the quotes of process N:"..." */
+    IN_FRAME,   /* the last line broke off after some frames */
+    AFTER_JUNK, /* the last line was nothing that we know, perhaps the start of a frame */
+};
+
+struct reader {
+    struct source *source;
+    struct profile *profile;
+    struct profile_meta meta;
+    struct table tokens;
+    struct table label_sets; /* by the text that spells them */
+    uint32_t *stack;
+    size_t stack_capacity;
+    bool is_austin; /* numbers are microseconds, and a line is one sample */
+    bool has_locations;
+
+    enum state state;
+    uint64_t line_number, record_start;
+    uint64_t pid;
+    struct buffer command;
+    struct buffer key;
+
+    uint64_t sound_lines, junk_lines, skipped_lines, first_skipped;
+};
+
+/* The labels at the start of a record. */
+struct root {
+    bool has_process; /* its pid and command are in the reader */
+    struct folded_tag tags[2];
+    size_t tag_count;
+};
+
+static bool take_count(struct span *line, uint64_t *count)
+{
+    struct span rest = *line;
+
+    if (!span_take_suffix(&rest, ".0"))
+        span_take_suffix(&rest, ".00");
+    if (!span_take_last_number(&rest, count) ||
+        (span_size(rest) && !isblank((unsigned char)rest.end[-1])))
+        return false;
+    while (span_size(rest) && isblank((unsigned char)rest.end[-1]))
+        rest.end--;
+    *line = rest;
+    return true;
+}
+
+static bool take_process_start(struct span *text, uint64_t *pid)
+{
+    struct span rest = *text;
+    uint64_t number;
+
+    if (!span_take_prefix(&rest, "process ") || !span_take_number(&rest, &number) ||
+        !span_take_prefix(&rest, ":\""))
+        return false;
+    *pid = number;
+    *text = rest;
+    return true;
+}
+
+static bool starts_with_labels(struct span text)
+{
+    struct folded_tag tag;
+    uint64_t pid;
+
+    return take_process_start(&text, &pid) || folded_tag_parse(span_split(&text, ';'), &tag);
+}
+
+/* py-spy escapes neither quotes nor semicolons, so a quote closes only if a stack follows it. */
+static const char *find_command_end(struct span text, bool has_count)
+{
+    const char *first = NULL, *quote;
+
+    while ((quote = memchr(text.at, '"', span_size(text)))) {
+        struct span rest = {quote + 1, text.end};
+
+        text.at = quote + 1;
+        if (!span_size(rest) && has_count)
+            return quote;
+        if (!span_take_prefix(&rest, ";"))
+            continue;
+        if (starts_with_labels(rest) || folded_frame_parse(span_split(&rest, ';')).style)
+            return quote;
+        first = first ?: quote;
+    }
+    return has_count ? first : NULL;
+}
+
+static int skip_record(struct reader *reader, enum state next)
+{
+    reader->state = next;
+    reader->first_skipped = reader->first_skipped ?: reader->record_start;
+    reader->skipped_lines += reader->line_number + 1 - reader->record_start;
+    reader->record_start = reader->line_number + 1;
+    return 0;
+}
+
+static int refuse_size(struct reader *reader, const char *what, int limit, const char *unit)
+{
+    return source_fail(reader->source, -E2BIG,
+                       "line %" PRIu64 " has %s of over %d %s, which is the limit; remove it",
+                       reader->record_start, what, limit, unit);
+}
+
+static int add_token(struct reader *reader, struct span text, struct token **out)
+{
+    struct folded_frame frame;
+    struct token token = {0};
+
+    if (span_size(text) > READ_MAX_NAME_KIB << 10)
+        return refuse_size(reader, "a frame", READ_MAX_NAME_KIB, "KiB");
+    frame = folded_frame_parse(span_trim(text));
+    token.style = frame.style;
+    token.is_prose = span_find(frame.name, " ") || (span_size(text) && *text.at == ' ');
+    for (const char *at = text.at; at < text.end; at++)
+        token.is_garbage |= iscntrl((unsigned char)*at) && *at != '\t';
+    if (folded_frame_add(reader->profile, &frame, &token.frame) ||
+        !(*out = table_put(&reader->tokens, text.at, span_size(text))))
+        return -ENOMEM;
+    **out = token;
+    return source_check_memory(reader->source, reader->profile, table_bytes(&reader->tokens));
+}
+
+static int find_token(struct reader *reader, struct span text, struct token **out)
+{
+    *out = table_get(&reader->tokens, text.at, span_size(text));
+    return *out ? 0 : add_token(reader, text, out);
+}
+
+static int add_stack(struct reader *reader, struct span text, uint32_t *id)
+{
+    bool located = false;
+    size_t depth = 0;
+
+    while (span_size(text)) {
+        struct span piece = span_split(&text, ';');
+        struct token *token;
+        int err;
+
+        if (!span_size(piece))
+            continue;
+        if (depth == READ_MAX_DEPTH)
+            return refuse_size(reader, "a stack", READ_MAX_DEPTH, "frames");
+        if ((err = find_token(reader, piece, &token)))
+            return err;
+        /* Prose among py-spy's frames is a piece of a docstring that it took for a name. */
+        if (token->is_garbage || (located && token->style == FRAME_BARE && token->is_prose))
+            return DAMAGED;
+        located |= token->style == FRAME_LOCATED;
+        token->starts_stacks |= !depth;
+        if (depth == reader->stack_capacity &&
+            array_reserve(&reader->stack, &reader->stack_capacity, depth + 1))
+            return -ENOMEM;
+        reader->stack[depth++] = token->frame;
+    }
+    reader->has_locations |= located;
+    if (depth)
+        return profile_add_stack(reader->profile, reader->stack, depth, id);
+    return profile_add_marker(reader->profile, PROFILE_MARKER_NO_PYTHON, id)
+               ?: profile_add_stack(reader->profile, id, 1, id);
+}
+
+static int set_label(struct reader *reader, uint32_t *labels, const char *key, struct span value,
+                     const char *specials)
+{
+    struct buffer plain = {0};
+    int err = 0;
+
+    escape_undo(&plain, value, specials);
+    if (plain.failed)
+        err = -ENOMEM;
+    else if (plain.size)
+        err = profile_set_label(reader->profile, labels, key, plain.data);
+    buffer_free(&plain);
+    return err;
+}
+
+static int make_labels(struct reader *reader, const struct root *root, uint32_t *id)
+{
+    const char *command = buffer_text(&reader->command);
+    char pid[24];
+    int err = 0;
+
+    *id = 0;
+    if (root->has_process) {
+        snprintf(pid, sizeof(pid), "%" PRIu64, reader->pid);
+        /* Pid 0 stands for all the processes of one command. */
+        if (reader->pid)
+            err = profile_set_label(reader->profile, id, PROFILE_LABEL_PID, pid);
+        err = err ?: set_label(reader, id, PROFILE_LABEL_COMMAND, span_of(command),
+                               FOLDED_COMMAND_SPECIALS);
+    }
+    for (const struct folded_tag *tag = root->tags; tag < root->tags + root->tag_count; tag++)
+        for (size_t i = 0; i < ARRAY_SIZE(tag->keys) && tag->keys[i] && !err; i++)
+            err = set_label(reader, id, tag->keys[i], tag->values[i], FOLDED_NAME_SPECIALS);
+    return err;
+}
+
+/* `tag_text` is the part of the line that root->tags came from. */
+static int find_labels(struct reader *reader, const struct root *root, struct span tag_text,
+                       uint32_t *id)
+{
+    const uint64_t head[] = {root->has_process ? reader->pid : 0,
+                             root->has_process ? reader->command.size + 1 : 0};
+    struct buffer *key = &reader->key;
+    uint32_t *known;
+
+    buffer_clear(key);
+    buffer_append(key, head, sizeof(head));
+    if (root->has_process)
+        buffer_append(key, reader->command.data, reader->command.size);
+    buffer_append(key, tag_text.at, span_size(tag_text));
+    if (key->failed || !(known = table_put(&reader->label_sets, key->data, key->size)))
+        return -ENOMEM;
+    if (!*known && make_labels(reader, root, known))
+        return -ENOMEM;
+    *id = *known;
+    return 0;
+}
+
+static void take_tags(struct reader *reader, struct span *text, struct root *root)
+{
+    /* Without Austin's header, only frames in its style tell "P1;T2" from two plain names. */
+    struct span rest = *text;
+
+    if (folded_tag_take_austin(&rest, root->tags) &&
+        (reader->is_austin || (!reader->sound_lines && span_find(*text, ":")))) {
+        if (!reader->is_austin && !reader->meta.period_ns)
+            reader->meta.period_ns = NS_PER_US;
+        reader->is_austin = true;
+        root->tag_count = 1;
+        *text = rest;
+        return;
+    }
+    for (rest = *text; root->tag_count < ARRAY_SIZE(root->tags); root->tag_count++) {
+        if (!folded_tag_parse(span_split(&rest, ';'), &root->tags[root->tag_count]))
+            break;
+        *text = rest;
+    }
+}
+
+static int add_record(struct reader *reader, struct root *root, struct span text, uint64_t number)
+{
+    struct profile_sample sample = {.count = number};
+    struct span tag_text = text;
+    uint64_t unit_ns;
+    int err;
+
+    take_tags(reader, &text, root);
+    tag_text.end = text.at;
+    unit_ns = reader->is_austin ? NS_PER_US : reader->meta.period_ns;
+    if (number > INT64_MAX / MAX(unit_ns, 1))
+        return source_fail(reader->source, -EOVERFLOW,
+                           "line %" PRIu64 " has a count that is too large; remove it",
+                           reader->line_number);
+    sample.weight_ns = number * unit_ns;
+    if (reader->is_austin)
+        sample.count = 1;
+    err = add_stack(reader, text, &sample.stack);
+    if (err == DAMAGED)
+        return skip_record(reader, span_take_suffix(&text, ")") ? BETWEEN_RECORDS : IN_FRAME);
+    if (!err && (root->has_process || root->tag_count))
+        err = find_labels(reader, root, tag_text, &sample.labels);
+    if (!err && number)
+        err = profile_add_sample(reader->profile, &sample);
+    reader->sound_lines++;
+    reader->state = BETWEEN_RECORDS;
+    return err ?: source_check_memory(reader->source, reader->profile,
+                                      table_bytes(&reader->label_sets));
+}
+
+static int refuse_foreign(struct reader *reader)
+{
+    return source_fail(reader->source, READ_FOREIGN,
+                       "is not a profile: line %" PRIu64 " is not 'frame;frame COUNT'; only pprof "
+                       "and folded files can be read",
+                       reader->first_skipped);
+}
+
+static bool looks_foreign(const struct reader *reader)
+{
+    return reader->skipped_lines && !reader->has_locations && !reader->is_austin &&
+           reader->junk_lines > reader->sound_lines;
+}
+
+static int skip_line_without_count(struct reader *reader, struct span text, bool has_process)
+{
+    struct span first = span_split(&text, ';');
+
+    if (has_process || starts_with_labels(first) ||
+        (span_size(text) && folded_frame_parse(first).style == FRAME_LOCATED))
+        return skip_record(reader, IN_FRAME);
+    skip_record(reader, AFTER_JUNK);
+    if (++reader->junk_lines > JUNK_LINES_TO_GIVE_UP && looks_foreign(reader))
+        return refuse_foreign(reader);
+    return 0;
+}
+
+/* Reads a line that starts a record, or that goes on with its command. */
+static int read_record(struct reader *reader, struct span line)
+{
+    struct span text = {line.at, span_size(span_trim(line)) ? span_trim(line).end : line.at};
+    struct root root = {0};
+    uint64_t number;
+    bool has_count = take_count(&text, &number);
+
+    /* py-spy lists a process's ancestors before it. The last one is the one that ran. */
+    while (reader->state == IN_COMMAND || take_process_start(&text, &reader->pid)) {
+        const char *end = find_command_end(text, has_count);
+
+        if (reader->state == IN_COMMAND)
+            buffer_append_text(&reader->command, "\n");
+        else
+            buffer_clear(&reader->command);
+        buffer_append(&reader->command, text.at, (end ?: line.end) - text.at);
+        if (reader->command.failed)
+            return -ENOMEM;
+        if (reader->command.size > READ_MAX_LINE_MIB << 20)
+            return refuse_size(reader, "a command", READ_MAX_LINE_MIB, "MiB");
+        reader->state = end ? BETWEEN_RECORDS : IN_COMMAND;
+        if (!end)
+            return 0;
+        root.has_process = true;
+        text.at = MIN(end + 2, text.end);
+    }
+    if (!has_count)
+        return skip_line_without_count(reader, text, root.has_process);
+    if (!root.has_process && (!span_size(text) || span_is(text, ";")))
+        return 0;
+    return add_record(reader, &root, text, number);
+}
+
+static int read_comment(struct reader *reader, struct span text)
+{
+    uint64_t us;
+
+    if (span_take_prefix(&text, "# austin: ") && !reader->is_austin && !reader->sound_lines) {
+        reader->is_austin = true;
+        reader->meta.period_ns = NS_PER_US;
+    }
+    if (!reader->is_austin)
+        return 0;
+    if (span_take_prefix(&text, "# interval: ") && span_take_number(&text, &us)) {
+        reader->meta.period_ns = MIN(MAX(us, 1), UINT32_MAX) * NS_PER_US;
+    } else if (span_take_prefix(&text, "# duration: ") && span_take_number(&text, &us)) {
+        reader->meta.duration_ns = MIN(us, INT64_MAX / NS_PER_US) * NS_PER_US;
+    } else if (span_take_prefix(&text, "# mode: ")) {
+        enum profile_kind kind = span_is(text, "cpu") ? PROFILE_KIND_CPU : PROFILE_KIND_WALL;
+
+        if (kind != PROFILE_KIND_CPU && !span_is(text, "wall"))
+            return source_fail(reader->source, -ENOTSUP,
+                               "is an Austin profile in %.*s mode; record in wall or cpu mode",
+                               (int)MIN(span_size(text), 20), text.at);
+        if (reader->meta.kind && reader->meta.kind != kind)
+            return source_fail(reader->source, -ENOTSUP,
+                               "joins wall and cpu time, which do not add up; split it");
+        reader->meta.kind = kind;
+    }
+    return 0;
+}
+
+/*
+ * Skips the rest of a record whose frame held a newline. Its last line looks sound, but has lost
+ * its callers. Returns false for a line that plainly starts a record of its own.
+ */
+static bool skips_rest_of_frame(struct reader *reader, struct span line)
+{
+    struct span text = span_trim(line), rest, first;
+    const struct token *known;
+    struct folded_frame frame;
+    uint64_t count;
+    bool ends_record = take_count(&text, &count) && span_size(text) && text.end[-1] == ')';
+
+    rest = (struct span){line.at, MAX(text.end, line.at)};
+    first = span_split(&rest, ';');
+    known = table_get(&reader->tokens, first.at, span_size(first));
+    if (starts_with_labels(text) || (known && known->starts_stacks))
+        return false;
+    frame = folded_frame_parse(first);
+    if (reader->state == AFTER_JUNK) {
+        bool has_name = span_size(frame.name) && !span_find(frame.name, " ");
+
+        if (ends_record ? has_name : !reader->has_locations)
+            return false;
+    } else if (frame.style == FRAME_COLONS) {
+        return false;
+    }
+    skip_record(reader, ends_record ? BETWEEN_RECORDS : reader->state);
+    return true;
+}
+
+static int read_line(struct reader *reader, struct span line)
+{
+    struct span text;
+    uint64_t pid;
+
+    if (reader->state == IN_COMMAND) {
+        text = line;
+        if (!take_process_start(&text, &pid)) {
+            reader->line_number++;
+            return read_record(reader, line);
+        }
+        skip_record(reader, BETWEEN_RECORDS);
+    }
+    reader->record_start = ++reader->line_number;
+    span_take_prefix(&line, "\xef\xbb\xbf");
+    text = span_trim(line);
+    if (!span_size(text) || (*text.at == '#' && reader->state != IN_FRAME))
+        return read_comment(reader, text);
+    if (reader->state != BETWEEN_RECORDS && skips_rest_of_frame(reader, line))
+        return 0;
+    reader->state = BETWEEN_RECORDS;
+    return read_record(reader, (struct span){text.at, line.end});
+}
+
+/* The last line may lack its newline, but then it has to be whole. */
+static int read_last_line(struct reader *reader, struct span line)
+{
+    uint64_t skipped = reader->skipped_lines;
+    int err = span_size(line) ? read_line(reader, line) : 0;
+    bool broke_off = reader->skipped_lines > skipped && reader->state != BETWEEN_RECORDS &&
+                     (reader->state == IN_FRAME || reader->sound_lines);
+
+    if (err || looks_foreign(reader) || (!broke_off && reader->state != IN_COMMAND))
+        return err;
+    return source_fail(reader->source, -EBADMSG,
+                       "is truncated: line %" PRIu64 " ends before its count; copy the file again, "
+                       "or remove that line",
+                       reader->line_number);
+}
+
+static int read_lines(struct reader *reader)
+{
+    struct source *source = reader->source;
+    bool only_returns =
+        !memchr(source->data, '\n', source->size) && memchr(source->data, '\r', source->size);
+    int err = 0;
+
+    while (!err) {
+        const char *end = memchr(source->data, only_returns ? '\r' : '\n', source->size);
+        struct span line = {source->data, end ?: source->data + source->size};
+
+        if (span_size(line) > READ_MAX_LINE_MIB << 20) {
+            reader->record_start = reader->line_number + 1;
+            return refuse_size(reader, "a length", READ_MAX_LINE_MIB, "MiB");
+        }
+        if (end) {
+            source->size -= span_size(line) + 1;
+            source->data = end + 1;
+            span_take_suffix(&line, "\r");
+            err = read_line(reader, line);
+        } else if (source->at_end) {
+            return read_last_line(reader, line);
+        } else {
+            err = source_fill(source);
+        }
+    }
+    return err;
+}
+
+static int report_skipped(struct reader *reader)
+{
+    const char *plural = reader->skipped_lines == 1 ? "" : "s";
+
+    if (!reader->skipped_lines)
+        return 0;
+    if (!reader->sound_lines || looks_foreign(reader))
+        return refuse_foreign(reader);
+    if (reader->source->opts->strict)
+        return source_fail(reader->source, -EBADMSG,
+                           "has %" PRIu64 " damaged line%s, starting at line %" PRIu64
+                           "; mend the file or drop --strict",
+                           reader->skipped_lines, plural, reader->first_skipped);
+    log_warning("'%s': skipped %" PRIu64 " damaged line%s, starting at line %" PRIu64,
+                reader->source->opts->name, reader->skipped_lines, plural, reader->first_skipped);
+    return 0;
+}
+
+int folded_read(struct source *source, struct profile *profile)
+{
+    struct reader reader = {
+        .source = source,
+        .profile = profile,
+        .meta = *profile_meta(profile),
+        .tokens = TABLE_OF(struct token),
+        .label_sets = TABLE_OF(uint32_t),
+    };
+    int err = read_lines(&reader) ?: report_skipped(&reader);
+
+    profile_set_meta(profile, &reader.meta);
+    table_free(&reader.tokens);
+    table_free(&reader.label_sets);
+    buffer_free(&reader.command);
+    buffer_free(&reader.key);
+    free(reader.stack);
+    return err;
+}

@@ -1,0 +1,26 @@
+/* Reads a profile in any format that we accept. docs/reading-profiles.md states the rules. */
+#pragma once
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "profile/profile.h"
+
+/* The input is no profile at all, as opposed to a damaged one. */
+#define READ_FOREIGN (-ENOEXEC)
+
+struct read_opts {
+    const char *name;   /* for messages */
+    uint64_t period_ns; /* to assume if the input states none; may be 0 */
+    bool strict;        /* fail rather than skip lines with a warning */
+};
+
+struct read_error {
+    char message[1024]; /* names the input, the cause and the remedy */
+};
+
+/* The format is told from the content. Warnings are logged; an error is left to the caller. */
+int read_profile(FILE *in, const struct read_opts *opts, struct profile **out,
+                 struct read_error *error);
+int read_profile_memory(const void *data, size_t size, const struct read_opts *opts,
+                        struct profile **out, struct read_error *error);

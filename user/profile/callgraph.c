@@ -1,0 +1,159 @@
+#include "profile/callgraph.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/intern.h"
+
+/* The `seen` arrays hold the number of the last sample that was added to each total. */
+struct builder {
+    const struct profile *profile;
+    enum callgraph_edges edge_mode;
+    struct callgraph *graph;
+    uint32_t *frame_lines; /* by frame: an index into graph->lines */
+    uint32_t *function_seen;
+    uint32_t *line_seen;
+    uint32_t *edge_seen;
+    size_t edge_seen_capacity;
+    size_t edge_capacity;
+    struct intern edge_ids;
+};
+
+static void add_cost(struct cost *cost, const struct profile_sample *sample)
+{
+    cost->count += sample->count;
+    cost->weight_ns += sample->weight_ns;
+}
+
+static bool first_sight(uint32_t *seen, uint32_t sample_number)
+{
+    bool first = *seen != sample_number;
+
+    *seen = sample_number;
+    return first;
+}
+
+/* Native frames that differ only in their address share a line. */
+static int index_lines(struct builder *builder)
+{
+    struct intern ids = {0};
+    int err = 0;
+
+    for (size_t i = 0; i < profile_frame_count(builder->profile) && !err; i++) {
+        const struct profile_frame *frame = profile_frame(builder->profile, i);
+        const uint32_t key[] = {frame->function, frame->line};
+
+        err = intern_add(&ids, key, sizeof(key), &builder->frame_lines[i]);
+        builder->graph->lines[builder->frame_lines[i]] =
+            (struct callgraph_line){.function = frame->function, .line = frame->line};
+    }
+    builder->graph->line_count = ids.count;
+    intern_free(&ids);
+    return err;
+}
+
+static int find_edge(struct builder *builder, const struct callgraph_line *caller, uint32_t callee,
+                     uint32_t *id)
+{
+    struct callgraph *graph = builder->graph;
+    uint32_t line = builder->edge_mode == CALLGRAPH_EDGES_BY_LINE ? caller->line : 0;
+    const uint32_t key[] = {caller->function, callee, line};
+
+    if (intern_add(&builder->edge_ids, key, sizeof(key), id))
+        return -ENOMEM;
+    if (*id < graph->edge_count)
+        return 0;
+    if (array_reserve(&graph->edges, &builder->edge_capacity, *id + 1) ||
+        array_reserve(&builder->edge_seen, &builder->edge_seen_capacity, *id + 1))
+        return -ENOMEM;
+    builder->edge_seen[*id] = 0;
+    graph->edges[graph->edge_count++] =
+        (struct callgraph_edge){.caller = caller->function, .callee = callee, .line = line};
+    return 0;
+}
+
+static int add_sample(struct builder *builder, const struct profile_sample *sample, uint32_t number)
+{
+    static const struct callgraph_line root = {.function = CALLGRAPH_ROOT};
+    const struct callgraph_line *caller = &root;
+    struct callgraph *graph = builder->graph;
+    size_t depth;
+    const uint32_t *frames = profile_stack(builder->profile, sample->stack, &depth);
+
+    add_cost(&graph->total, sample);
+    for (size_t level = 0; level < depth; level++) {
+        uint32_t line_id = builder->frame_lines[frames[level]], edge_id;
+        struct callgraph_line *line = &graph->lines[line_id];
+        bool enters = first_sight(&builder->function_seen[line->function], number);
+        bool is_leaf = level + 1 == depth;
+
+        if (enters)
+            add_cost(&graph->functions[line->function].total, sample);
+        if (first_sight(&builder->line_seen[line_id], number))
+            add_cost(&line->total, sample);
+        if (is_leaf) {
+            add_cost(&graph->functions[line->function].self, sample);
+            add_cost(&line->self, sample);
+        }
+        if (builder->edge_mode == CALLGRAPH_EDGES_NONE)
+            continue;
+        if (find_edge(builder, caller, line->function, &edge_id))
+            return -ENOMEM;
+        if (first_sight(&builder->edge_seen[edge_id], number))
+            add_cost(&graph->edges[edge_id].total, sample);
+        if (enters)
+            add_cost(&graph->edges[edge_id].entry, sample);
+        if (is_leaf)
+            add_cost(&graph->edges[edge_id].self, sample);
+        caller = line;
+    }
+    return 0;
+}
+
+int callgraph_new(const struct profile *profile, enum callgraph_edges edges, struct callgraph **out)
+{
+    size_t functions = profile_function_count(profile), frames = profile_frame_count(profile);
+    struct callgraph *graph = calloc(1, sizeof(*graph));
+    struct builder builder = {.profile = profile, .edge_mode = edges, .graph = graph};
+    int err = -ENOMEM;
+
+    if (!graph)
+        return err;
+    graph->function_count = functions;
+    graph->functions = calloc(functions + 1, sizeof(*graph->functions));
+    graph->lines = calloc(frames + 1, sizeof(*graph->lines));
+    builder.frame_lines = calloc(frames + 1, sizeof(uint32_t));
+    builder.function_seen = calloc(functions + 1, sizeof(uint32_t));
+    builder.line_seen = calloc(frames + 1, sizeof(uint32_t));
+    if (graph->functions && graph->lines && builder.frame_lines && builder.function_seen &&
+        builder.line_seen)
+        err = index_lines(&builder);
+    for (size_t i = 0; i < profile_sample_count(profile) && !err; i++)
+        err = add_sample(&builder, profile_sample(profile, i), i + 1);
+    free(builder.frame_lines);
+    free(builder.function_seen);
+    free(builder.line_seen);
+    free(builder.edge_seen);
+    intern_free(&builder.edge_ids);
+    if (err)
+        callgraph_free(graph);
+    else
+        *out = graph;
+    return err;
+}
+
+void callgraph_free(struct callgraph *graph)
+{
+    if (!graph)
+        return;
+    free(graph->functions);
+    free(graph->lines);
+    free(graph->edges);
+    free(graph);
+}
+
+uint64_t cost_value(const struct profile *profile, struct cost cost)
+{
+    return profile_meta(profile)->period_ns ? cost.weight_ns : cost.count;
+}

@@ -1,0 +1,59 @@
+/*
+ * Self and total cost by function, line and call. Totals are counted from the stacks, once a stack,
+ * so recursion and cycles never push one past the whole.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+struct cost {
+    uint64_t count;
+    uint64_t weight_ns; /* 0 if the profile has no period */
+};
+
+struct callgraph_node {
+    struct cost self;
+    struct cost total;
+};
+
+struct callgraph_line {
+    uint32_t function;
+    uint32_t line;
+    struct cost self;
+    struct cost total;
+};
+
+/* The caller of each stack's outermost frame. */
+#define CALLGRAPH_ROOT UINT32_MAX
+
+struct callgraph_edge {
+    uint32_t caller;   /* function, or CALLGRAPH_ROOT */
+    uint32_t callee;   /* function */
+    uint32_t line;     /* in the caller; 0 unless CALLGRAPH_EDGES_BY_LINE */
+    struct cost total; /* stacks that hold this call */
+    struct cost entry; /* stacks that first reach the callee by it; these sum to its total */
+    struct cost self;  /* stacks that end in it; these sum to the callee's self cost */
+};
+
+enum callgraph_edges {
+    CALLGRAPH_EDGES_NONE,
+    CALLGRAPH_EDGES_BY_FUNCTION,
+    CALLGRAPH_EDGES_BY_LINE,
+};
+
+struct callgraph {
+    struct cost total;                /* of all samples, those with empty stacks too */
+    struct callgraph_node *functions; /* by function id; zero for one in no stack */
+    size_t function_count;
+    struct callgraph_line *lines; /* may include lines of zero cost */
+    size_t line_count;
+    struct callgraph_edge *edges; /* the owner may sort these and the lines */
+    size_t edge_count;
+};
+
+int callgraph_new(const struct profile *profile, enum callgraph_edges edges,
+                  struct callgraph **out);
+void callgraph_free(struct callgraph *graph);
+
+/* The figure to rank by: nanoseconds, or samples if the profile has no period. */
+uint64_t cost_value(const struct profile *profile, struct cost cost);

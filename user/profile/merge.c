@@ -1,0 +1,93 @@
+#include "profile/merge.h"
+
+#include "base/macros.h"
+
+/* False if a total passes what the signed numbers of pprof hold. */
+static bool add_totals(struct merge *merge, const struct profile *part)
+{
+    for (size_t i = 0; i < profile_sample_count(part); i++) {
+        const struct profile_sample *sample = profile_sample(part, i);
+
+        if (sample->count > INT64_MAX - merge->count ||
+            sample->weight_ns > INT64_MAX - merge->weight_ns)
+            return false;
+        merge->count += sample->count;
+        merge->weight_ns += sample->weight_ns;
+    }
+    return true;
+}
+
+enum merge_conflict merge_check(const struct merge *merge, const struct profile *part)
+{
+    const struct profile_meta *meta = profile_meta(part);
+    struct merge trial = *merge;
+
+    if (!add_totals(&trial, part))
+        return MERGE_TOO_LARGE;
+    if (!merge->count || !profile_sample_count(part))
+        return MERGE_FITS;
+    if (merge->kind && meta->kind && merge->kind != meta->kind)
+        return MERGE_KINDS_DIFFER;
+    if (!profile_meta(merge->sum)->period_ns != !meta->period_ns)
+        return MERGE_RATE_UNKNOWN;
+    return MERGE_FITS;
+}
+
+static void merge_times(struct profile_meta *sum, const struct profile_meta *part)
+{
+    if (sum->start_unix_ns && part->start_unix_ns) {
+        uint64_t end =
+            MAX(sum->start_unix_ns + sum->duration_ns, part->start_unix_ns + part->duration_ns);
+
+        sum->start_unix_ns = MIN(sum->start_unix_ns, part->start_unix_ns);
+        sum->duration_ns = end - sum->start_unix_ns;
+    } else {
+        sum->start_unix_ns = 0;
+        sum->duration_ns =
+            sum->duration_ns && part->duration_ns ? sum->duration_ns + part->duration_ns : 0;
+    }
+    sum->duration_ns = MIN(sum->duration_ns, INT64_MAX);
+}
+
+static struct profile_meta merged_meta(const struct merge *merge, const struct profile *part)
+{
+    const struct profile_meta *meta = profile_meta(part);
+    struct profile_meta sum = *profile_meta(merge->sum);
+
+    /* An idle window adds its time, but has no say in the rate or the kind. */
+    if (!profile_sample_count(part)) {
+        if (meta->duration_ns)
+            merge_times(&sum, meta);
+        return sum;
+    }
+    if (!merge->count && !sum.duration_ns)
+        return *meta;
+    merge_times(&sum, meta);
+    sum.period_ns = merge->count ? MIN(sum.period_ns, meta->period_ns) : meta->period_ns;
+    sum.kind = !merge->count || sum.kind == meta->kind ? meta->kind : PROFILE_KIND_UNKNOWN;
+    return sum;
+}
+
+int merge_add(struct merge *merge, const struct profile *part, const struct view_opts *view)
+{
+    struct profile_meta meta = merge->sum ? merged_meta(merge, part) : *profile_meta(part);
+    int err = merge->sum ? 0 : profile_new(&meta, &merge->sum);
+
+    if (err)
+        return err;
+    profile_set_meta(merge->sum, &meta);
+    if (profile_sample_count(part))
+        merge->kind = merge->kind ?: profile_meta(part)->kind;
+    add_totals(merge, part);
+    return view_merge(merge->sum, part, view);
+}
+
+const char *profile_kind_name(enum profile_kind kind)
+{
+    static const char *const names[] = {
+        [PROFILE_KIND_UNKNOWN] = "time", [PROFILE_KIND_CPU] = "cpu", [PROFILE_KIND_WAIT] = "wait",
+        [PROFILE_KIND_WALL] = "wall",    [PROFILE_KIND_GIL] = "gil",
+    };
+
+    return names[kind];
+}
