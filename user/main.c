@@ -9,6 +9,7 @@ static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"convert", convert_main},
     {NULL, NULL},
 };
 

@@ -167,8 +167,8 @@ static int load_entry(struct loader *loader, const char *path, struct intern *se
 
 static int load_folder(struct loader *loader, char *path)
 {
-    FTS *walk =
-        fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries);
+    FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+                         compare_entries);
     size_t files_before = loader->files_read;
     struct intern seen = {0};
     FTSENT *entry;

@@ -67,6 +67,11 @@ int outputs_open(struct outputs *outputs)
         if (err)
             return err;
         output->format = outputs->format ?: format_by_path(output->path);
+        if (output->format->is_binary && isatty(fileno(outfile_stream(output->file)))) {
+            log_error("%s is a binary format, not for a terminal; name a file with -o",
+                      output->format->name);
+            return -EINVAL;
+        }
     }
     return 0;
 }

@@ -216,7 +216,8 @@ static int make_labels(struct reader *reader, const struct root *root, uint32_t 
         /* Pid 0 stands for all the processes of one command. */
         if (reader->pid)
             err = profile_set_label(reader->profile, id, PROFILE_LABEL_PID, pid);
-        err = err ?: set_label(reader, id, PROFILE_LABEL_COMMAND, span_of(command),
+        err = err
+                  ?: set_label(reader, id, PROFILE_LABEL_COMMAND, span_of(command),
                                FOLDED_COMMAND_SPECIALS);
     }
     for (const struct folded_tag *tag = root->tags; tag < root->tags + root->tag_count; tag++)
@@ -294,7 +295,8 @@ static int add_record(struct reader *reader, struct root *root, struct span text
         err = profile_add_sample(reader->profile, &sample);
     reader->sound_lines++;
     reader->state = BETWEEN_RECORDS;
-    return err ?: source_check_memory(reader->source, reader->profile,
+    return err
+               ?: source_check_memory(reader->source, reader->profile,
                                       table_bytes(&reader->label_sets));
 }
 

@@ -1,12 +1,13 @@
 #include "format/format.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/macros.h"
 #include "format/folded.h"
 
 static const struct format formats[] = {
-    {"folded", ".folded", folded_write},
+    {"folded", ".folded", .write = folded_write},
 };
 
 const struct format *format_by_name(const char *name)
@@ -17,15 +18,40 @@ const struct format *format_by_name(const char *name)
     return NULL;
 }
 
+static bool has_extension(const struct format *format, const char *name)
+{
+    size_t length = strlen(name), tail = strlen(format->extension);
+
+    return length >= tail && strcasecmp(name + length - tail, format->extension) == 0;
+}
+
+static bool has_other_name(const struct format *format, const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(format->other_names) && format->other_names[i]; i++)
+        if (fnmatch(format->other_names[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
 const struct format *format_by_path(const char *path)
 {
-    size_t length = strlen(path);
+    const char *name = basename(path);
 
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-        size_t tail = strlen(formats[i].extension);
-
-        if (length >= tail && strcasecmp(path + length - tail, formats[i].extension) == 0)
+    /* Extensions come first, so that callgrind.out.svg is a picture. */
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+        if (has_extension(&formats[i], name))
             return &formats[i];
-    }
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+        if (has_other_name(&formats[i], name))
+            return &formats[i];
     return &formats[0];
+}
+
+void format_names(struct buffer *out)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        if (i)
+            buffer_append_text(out, i + 1 < ARRAY_SIZE(formats) ? ", " : " or ");
+        buffer_append_text(out, formats[i].name);
+    }
 }
