@@ -5,10 +5,11 @@ BUILD ?= build
 CLANG ?= clang
 LLVM_STRIP ?= llvm-strip
 BPFTOOL ?= $(or $(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
+PROTOC_C ?= protoc-c
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-LIBRARIES := libbpf libelf zlib jansson
+LIBRARIES := libbpf libelf zlib jansson libprotobuf-c
 ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
 WARNINGS := -Wall -Wextra $(if $(CI),-Werror)
 USER_FLAGS = -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DPYBPFPROF_VERSION='"$(VERSION)"' \
@@ -18,10 +19,11 @@ HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 
-SOURCES := $(wildcard user/*/*.c)
+MESSAGES := $(patsubst proto/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))
+SOURCES := $(wildcard user/*/*.c) $(MESSAGES)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/user/main.o
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
-GENERATED = $(SKELETONS)
+GENERATED = $(SKELETONS) $(MESSAGES:.c=.h)
 
 # Each tests/unit/**/*_test.c is a program; the other C files there are shared by all of them.
 UNIT_SOURCES := $(wildcard tests/unit/*/*.c)
@@ -54,6 +56,10 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile
 $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(call step,SKEL)
 	$(Q)$(BPFTOOL) gen skeleton $< >$@
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: proto/%.proto
+	$(call step,PROTO)
+	$(Q)$(PROTOC_C) -Iproto --c_out=$(BUILD)/gen $<
 
 $(BUILD)/san/%.o: %.c Makefile | $(GENERATED)
 	$(call step,CC)

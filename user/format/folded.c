@@ -8,10 +8,8 @@
 #include "base/array.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "format/escape.h"
 
-#define NAME_SPECIALS "%; "
-#define PATH_SPECIALS "%;():"
-#define COMMAND_SPECIALS "%;\""
 enum {
     SHORT_CONTAINER_ID = 12
 };
@@ -31,29 +29,18 @@ struct writer {
     uint32_t *frame_pieces;
     uint32_t *root_pieces; /* by label set; the text is empty or ends in ';' */
     struct table lines;    /* of struct total */
+    struct total written;
     struct buffer text;
 };
-
-/* The grammar has no empty name or path. */
-static void append_field(struct writer *writer, uint32_t string, const char *specials)
-{
-    size_t size;
-    const char *text = profile_string(writer->profile, string, &size);
-
-    if (size)
-        text_escape(&writer->text, text, size, specials);
-    else
-        buffer_append_text(&writer->text, "?");
-}
 
 static void append_frame(struct writer *writer, uint32_t id)
 {
     const struct profile_frame *frame = profile_frame(writer->profile, id);
     const struct profile_function *function = profile_function(writer->profile, frame->function);
 
-    append_field(writer, function->name, NAME_SPECIALS);
+    escape_field(&writer->text, writer->profile, function->name, FOLDED_NAME_SPECIALS);
     buffer_append_text(&writer->text, " (");
-    append_field(writer, function->path, PATH_SPECIALS);
+    escape_field(&writer->text, writer->profile, function->path, FOLDED_PATH_SPECIALS);
     buffer_printf(&writer->text, ":%" PRIu32 ")", frame->line);
 }
 
@@ -71,18 +58,18 @@ static void append_root(struct writer *writer, uint32_t labels)
         if (pid)
             text_to_number(pid, 0, UINT64_MAX, &pid_number);
         buffer_printf(text, "process %" PRIu64 ":\"", pid_number);
-        text_escape(text, command ?: "", strlen(command ?: ""), COMMAND_SPECIALS);
+        text_escape(text, command ?: "", strlen(command ?: ""), FOLDED_COMMAND_SPECIALS);
         buffer_append_text(text, "\";");
     } else if (container) {
         buffer_append_text(text, "[container:");
-        text_escape(text, container, strnlen(container, SHORT_CONTAINER_ID), NAME_SPECIALS);
+        text_escape(text, container, strnlen(container, SHORT_CONTAINER_ID), FOLDED_NAME_SPECIALS);
         buffer_append_text(text, "] (" PROFILE_MARKER_PATH ":0);");
     }
     if (tid || thread) {
         buffer_append_text(text, "[thread:");
-        text_escape(text, tid ?: "", strlen(tid ?: ""), NAME_SPECIALS ":");
+        text_escape(text, tid ?: "", strlen(tid ?: ""), FOLDED_NAME_SPECIALS ":");
         buffer_append_text(text, ":");
-        text_escape(text, thread ?: "", strlen(thread ?: ""), NAME_SPECIALS);
+        text_escape(text, thread ?: "", strlen(thread ?: ""), FOLDED_NAME_SPECIALS);
         buffer_append_text(text, "] (" PROFILE_MARKER_PATH ":0);");
     }
 }
@@ -133,10 +120,20 @@ static int collect_lines(struct writer *writer)
     return err;
 }
 
-static void write_line(const struct writer *writer, size_t index, FILE *out)
+/* Rounds the running sum, not each line, so that odd weights do not bias the total. */
+static uint64_t take_periods(struct writer *writer, const struct total *line)
 {
-    const struct total *total = table_value_at(&writer->lines, index);
-    uint64_t periods = profile_periods(writer->profile, total->count, total->weight_ns);
+    struct total *sum = &writer->written;
+    uint64_t before = profile_periods(writer->profile, sum->count, sum->weight_ns);
+
+    sum->count += line->count;
+    sum->weight_ns += line->weight_ns;
+    return profile_periods(writer->profile, sum->count, sum->weight_ns) - before;
+}
+
+static void write_line(struct writer *writer, size_t index, FILE *out)
+{
+    uint64_t periods = take_periods(writer, table_value_at(&writer->lines, index));
     size_t size;
     const uint32_t *line = table_key_at(&writer->lines, index, &size);
     size_t count = size / sizeof(*line);

@@ -4,10 +4,21 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "format/callgrind.h"
+#include "format/dot.h"
 #include "format/folded.h"
+#include "format/pprof.h"
+#include "format/pstats.h"
+#include "format/speedscope.h"
 
 static const struct format formats[] = {
     {"folded", ".folded", .write = folded_write},
+    {"pprof", ".pb.gz", pprof_write, {"*.pprof", "*.pprof.gz", "*.pb"}, .is_binary = true},
+    {"speedscope", ".speedscope.json", speedscope_write, .other_names = {"*.speedscope", "*.json"}},
+    {"pstats", ".pstats", pstats_write, {"*.prof", "*.pstat", "*.cprof"}, .is_binary = true},
+    {"callgrind", ".callgrind", callgrind_write,
+     .other_names = {"callgrind.out*", "cachegrind.out*", "*.callgrind.out"}},
+    {"dot", ".dot", dot_write, .other_names = {"*.gv"}},
 };
 
 const struct format *format_by_name(const char *name)

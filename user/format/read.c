@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "format/folded_read.h"
+#include "format/pprof_read.h"
 
 #define ONLY_THESE "only pprof and folded files can be read"
 
@@ -42,7 +43,15 @@ static int refuse_known_formats(struct source *source)
 
 static int read_source(struct source *source, struct profile *profile)
 {
-    return refuse_known_formats(source) ?: folded_read(source, profile);
+    int err = refuse_known_formats(source);
+
+    if (err)
+        return err;
+    if (pprof_recognizes(source))
+        return pprof_read(source, profile);
+    if (memchr(source->data, '\0', MIN(source->size, SNIFFED_BYTES)))
+        return source_fail(source, READ_FOREIGN, "is binary, but not pprof; " ONLY_THESE);
+    return folded_read(source, profile);
 }
 
 int read_profile(FILE *in, const struct read_opts *opts, struct profile **out,

@@ -1,0 +1,167 @@
+#include "format/callgrind.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/table.h"
+#include "format/escape.h"
+#include "profile/callgraph.h"
+
+/*
+ * Readers take a function's inclusive cost to be the sum of the calls to it. So a stack is charged
+ * only to the call by which it first reaches a function, and outermost frames get a caller.
+ */
+#define ROOT_NAME "[all]"
+
+struct writer {
+    const struct profile *profile;
+    FILE *out;
+    struct callgraph *graph;
+    struct intern names; /* a name's id is its function's */
+    bool *name_written;  /* after its first use, a name or a path is only a number */
+    bool *path_written;
+    struct buffer text;
+    bool failed;
+};
+
+static void spell_name(struct writer *writer, uint32_t id, bool with_place)
+{
+    const struct profile_function *function = profile_function(writer->profile, id);
+
+    buffer_clear(&writer->text);
+    escape_field(&writer->text, writer->profile, function->name, "");
+    if (!with_place)
+        return;
+    buffer_append_text(&writer->text, " (");
+    escape_field(&writer->text, writer->profile, function->path, "");
+    if (function->first_line)
+        buffer_printf(&writer->text, ":%" PRIu32, function->first_line);
+    buffer_append_text(&writer->text, ")");
+}
+
+/* gprof2dot knows a function by its name alone, so a name that several share gains its place. */
+static int make_names(struct writer *writer)
+{
+    size_t count = writer->graph->function_count, serial = 1;
+    uint32_t *uses = calloc(profile_string_count(writer->profile), sizeof(*uses));
+    int err = uses ? 0 : -ENOMEM;
+
+    for (size_t i = 0; i < count && !err; i++)
+        uses[profile_function(writer->profile, i)->name]++;
+    for (bool taken = false; writer->names.count < count && !err;) {
+        uint32_t wanted = writer->names.count, id = 0;
+
+        spell_name(writer, wanted, uses[profile_function(writer->profile, wanted)->name] > 1);
+        if (taken || strcmp(buffer_text(&writer->text), ROOT_NAME) == 0)
+            buffer_printf(&writer->text, "'%zu", ++serial);
+        err = writer->text.failed
+                  ? -ENOMEM
+                  : intern_add(&writer->names, writer->text.data, writer->text.size, &id);
+        taken = id != wanted;
+    }
+    free(uses);
+    return err;
+}
+
+static void write_function(struct writer *writer, const char *path_key, const char *name_key,
+                           uint32_t id)
+{
+    uint32_t path = profile_function(writer->profile, id)->path;
+
+    fprintf(writer->out, "%s=(%" PRIu32 ")", path_key, path + 1);
+    if (!writer->path_written[path]) {
+        buffer_clear(&writer->text);
+        escape_field(&writer->text, writer->profile, path, "");
+        writer->failed |= writer->text.failed;
+        fprintf(writer->out, " %s", path ? buffer_text(&writer->text) : "???");
+    }
+    fprintf(writer->out, "\n%s=(%" PRIu32 ")", name_key, id + 1);
+    if (!writer->name_written[id])
+        fprintf(writer->out, " %s", (const char *)intern_get(&writer->names, id, NULL));
+    fputc('\n', writer->out);
+    writer->path_written[path] = writer->name_written[id] = true;
+}
+
+static void write_cost(struct writer *writer, struct cost cost)
+{
+    if (profile_meta(writer->profile)->period_ns)
+        fprintf(writer->out, " %" PRIu64, cost.weight_ns);
+    fprintf(writer->out, " %" PRIu64 "\n", cost.count);
+}
+
+static void write_call(struct writer *writer, const struct callgraph_edge *edge)
+{
+    write_function(writer, "cfl", "cfn", edge->callee);
+    fprintf(writer->out, "calls=%" PRIu64 " %" PRIu32 "\n%" PRIu32, edge->total.count,
+            profile_function(writer->profile, edge->callee)->first_line, edge->line);
+    write_cost(writer, edge->entry);
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct callgraph_line *a = left, *b = right;
+
+    return COMPARE(a->function, b->function) ?: COMPARE(a->line, b->line);
+}
+
+static int compare_callers(const void *left, const void *right)
+{
+    const struct callgraph_edge *a = left, *b = right;
+
+    return COMPARE(a->caller, b->caller) ?: COMPARE(a->line, b->line) ?: COMPARE(a->callee, b->callee);
+}
+
+static void write_file(struct writer *writer)
+{
+    struct callgraph *graph = writer->graph;
+    size_t line = 0, edge = 0;
+
+    qsort(graph->lines, graph->line_count, sizeof(*graph->lines), compare_lines);
+    if (graph->edge_count)
+        qsort(graph->edges, graph->edge_count, sizeof(*graph->edges), compare_callers);
+    fprintf(writer->out,
+            "# callgrind format\nversion: 1\ncreator: pybpfprof " PYBPFPROF_VERSION "\n"
+            "positions: line\nevents: %sSamples\nsummary:",
+            profile_meta(writer->profile)->period_ns ? "Nanoseconds " : "");
+    write_cost(writer, graph->total);
+    for (uint32_t id = 0; id < graph->function_count; id++) {
+        if (graph->functions[id].total.count) {
+            fputc('\n', writer->out);
+            write_function(writer, "fl", "fn", id);
+        }
+        for (; line < graph->line_count && graph->lines[line].function == id; line++) {
+            if (!graph->lines[line].self.count)
+                continue;
+            fprintf(writer->out, "%" PRIu32, graph->lines[line].line);
+            write_cost(writer, graph->lines[line].self);
+        }
+        for (; edge < graph->edge_count && graph->edges[edge].caller == id; edge++)
+            write_call(writer, &graph->edges[edge]);
+    }
+    fputs("\nfl=" PROFILE_MARKER_PATH "\nfn=" ROOT_NAME "\n", writer->out);
+    for (; edge < graph->edge_count; edge++)
+        write_call(writer, &graph->edges[edge]);
+}
+
+int callgrind_write(const struct profile *profile, FILE *out)
+{
+    struct writer writer = {
+        .profile = profile,
+        .out = out,
+        .name_written = calloc(profile_function_count(profile) + 1, sizeof(bool)),
+        .path_written = calloc(profile_string_count(profile), sizeof(bool)),
+    };
+    int err = writer.name_written && writer.path_written ? 0 : -ENOMEM;
+
+    err = err ?: callgraph_new(profile, CALLGRAPH_EDGES_BY_LINE, &writer.graph);
+    err = err ?: make_names(&writer);
+    if (!err)
+        write_file(&writer);
+    callgraph_free(writer.graph);
+    intern_free(&writer.names);
+    free(writer.name_written);
+    free(writer.path_written);
+    buffer_free(&writer.text);
+    return writer.failed ? -ENOMEM : err;
+}

@@ -1,0 +1,258 @@
+#include "format/pprof.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/gzip.h"
+#include "base/intern.h"
+#include "base/text.h"
+#include "format/escape.h"
+#include "pprof.pb-c.h"
+#include "profile/merge.h"
+
+/*
+ * Messages that are joined end to end merge into one. So each item is packed as a Profile of its
+ * own, and no tree of the whole is ever built. Ids are ours plus one, since 0 means none.
+ */
+struct encoder {
+    const struct profile *profile;
+    struct buffer packed;
+    struct buffer text;
+    struct intern mappings;
+    int64_t string_count;
+    uint64_t *locations;
+    size_t location_capacity;
+    Pprof__Label *labels;
+    size_t label_capacity;
+    Pprof__Label **label_list;
+    size_t label_list_capacity;
+};
+
+struct mapping_key {
+    uint32_t kind; /* enum function_kind */
+    uint32_t binary;
+    uint32_t build_id;
+};
+
+static void pack(struct encoder *encoder, const Pprof__Profile *part)
+{
+    struct buffer *packed = &encoder->packed;
+    size_t size = pprof__profile__get_packed_size(part);
+
+    if (array_reserve(&packed->data, &packed->capacity, packed->size + size + 1))
+        packed->failed = true;
+    else
+        packed->size += pprof__profile__pack(part, (uint8_t *)packed->data + packed->size);
+}
+
+static bool is_safe_as_it_is(struct buffer *scratch, const char *text, size_t size)
+{
+    buffer_clear(scratch);
+    text_escape(scratch, text, size, "");
+    if (scratch->size != size)
+        return false;
+    buffer_clear(scratch);
+    escape_undo(scratch, (struct span){text, text + size}, PPROF_SPECIALS);
+    return scratch->size == size;
+}
+
+static int64_t pack_string(struct encoder *encoder, const char *text, size_t size)
+{
+    ProtobufCBinaryData string = {size, (uint8_t *)text};
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+
+    if (!is_safe_as_it_is(&encoder->text, text, size)) {
+        buffer_clear(&encoder->text);
+        text_escape(&encoder->text, text, size, PPROF_SPECIALS);
+        string = (ProtobufCBinaryData){encoder->text.size, (uint8_t *)encoder->text.data};
+    }
+    encoder->packed.failed |= encoder->text.failed;
+    part.n_string_table = 1;
+    part.string_table = &string;
+    pack(encoder, &part);
+    return encoder->string_count++;
+}
+
+static int64_t pack_text(struct encoder *encoder, const char *text)
+{
+    return pack_string(encoder, text, strlen(text));
+}
+
+static void pack_header(struct encoder *encoder)
+{
+    const struct profile_meta *meta = profile_meta(encoder->profile);
+    Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, time = PPROF__VALUE_TYPE__INIT;
+    Pprof__ValueType *types[] = {&count, &time};
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+
+    count.type = pack_text(encoder, "samples");
+    count.unit = pack_text(encoder, "count");
+    part.sample_type = types;
+    part.n_sample_type = meta->period_ns ? 2 : 1;
+    if (meta->period_ns) {
+        time.type = pack_text(encoder, profile_kind_name(meta->kind));
+        time.unit = pack_text(encoder, "nanoseconds");
+        part.period_type = &time;
+        part.period = meta->period_ns;
+        part.default_sample_type = time.type;
+    }
+    part.time_nanos = meta->start_unix_ns;
+    part.duration_nanos = meta->duration_ns;
+    pack(encoder, &part);
+}
+
+static int64_t pack_mapping_name(struct encoder *encoder, const struct mapping_key *key)
+{
+    struct buffer name = {0};
+    int64_t string;
+
+    if (key->kind == FUNCTION_PYTHON)
+        return pack_text(encoder, PPROF_MAPPING_PYTHON);
+    if (key->kind == FUNCTION_NATIVE)
+        return key->binary ?: pack_text(encoder, PPROF_MAPPING_NATIVE);
+    buffer_printf(&name, PPROF_MAPPING_KERNEL "%s",
+                  profile_string(encoder->profile, key->binary, NULL));
+    encoder->packed.failed |= name.failed;
+    string = pack_text(encoder, buffer_text(&name));
+    buffer_free(&name);
+    return string;
+}
+
+static uint64_t find_mapping(struct encoder *encoder, struct mapping_key key)
+{
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT, *list = &mapping;
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    size_t known = encoder->mappings.count;
+    uint32_t id = 0;
+
+    if (key.kind == FUNCTION_PYTHON || key.kind == FUNCTION_MARKER)
+        key = (struct mapping_key){FUNCTION_PYTHON, 0, 0};
+    encoder->packed.failed |= intern_add(&encoder->mappings, &key, sizeof(key), &id) != 0;
+    if (id < known)
+        return id + 1;
+    /* It starts at 0 because our addresses are offsets in the file. */
+    mapping.id = id + 1;
+    mapping.memory_limit = UINT64_MAX;
+    mapping.filename = pack_mapping_name(encoder, &key);
+    mapping.build_id = key.build_id;
+    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+    part.n_mapping = 1;
+    part.mapping = &list;
+    pack(encoder, &part);
+    return mapping.id;
+}
+
+static void pack_function(struct encoder *encoder, uint32_t id)
+{
+    const struct profile_function *ours = profile_function(encoder->profile, id);
+    Pprof__Function function = PPROF__FUNCTION__INIT, *list = &function;
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+
+    /* With a system_name, pprof would take "<module>" for a C++ template and strip it. */
+    function.id = id + 1;
+    function.name = ours->name;
+    function.filename = ours->path;
+    function.start_line = ours->first_line;
+    part.n_function = 1;
+    part.function = &list;
+    pack(encoder, &part);
+}
+
+static void pack_location(struct encoder *encoder, uint32_t id)
+{
+    const struct profile_frame *frame = profile_frame(encoder->profile, id);
+    uint32_t kind = profile_function(encoder->profile, frame->function)->kind;
+    Pprof__Location location = PPROF__LOCATION__INIT, *list = &location;
+    Pprof__Line line = PPROF__LINE__INIT, *lines = &line;
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+
+    line.function_id = frame->function + 1;
+    line.line = frame->line;
+    location.id = id + 1;
+    location.mapping_id =
+        find_mapping(encoder, (struct mapping_key){kind, frame->binary, frame->build_id});
+    location.address = frame->address;
+    location.n_line = 1;
+    location.line = &lines;
+    part.n_location = 1;
+    part.location = &list;
+    pack(encoder, &part);
+}
+
+static void pack_sample(struct encoder *encoder, const struct profile_sample *ours)
+{
+    Pprof__Sample sample = PPROF__SAMPLE__INIT, *list = &sample;
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    int64_t values[] = {MIN(ours->count, INT64_MAX), MIN(ours->weight_ns, INT64_MAX)};
+    size_t depth, label_count;
+    const uint32_t *frames = profile_stack(encoder->profile, ours->stack, &depth);
+    const struct profile_label *labels =
+        profile_labels(encoder->profile, ours->labels, &label_count);
+
+    if (array_reserve(&encoder->locations, &encoder->location_capacity, depth) ||
+        array_reserve(&encoder->labels, &encoder->label_capacity, label_count) ||
+        array_reserve(&encoder->label_list, &encoder->label_list_capacity, label_count)) {
+        encoder->packed.failed = true;
+        return;
+    }
+    for (size_t i = 0; i < depth; i++)
+        encoder->locations[i] = frames[depth - 1 - i] + 1;
+    for (size_t i = 0; i < label_count; i++) {
+        encoder->labels[i] = (Pprof__Label)PPROF__LABEL__INIT;
+        encoder->labels[i].key = labels[i].key;
+        encoder->labels[i].str = labels[i].value;
+        encoder->label_list[i] = &encoder->labels[i];
+    }
+    sample.n_location_id = depth;
+    sample.location_id = encoder->locations;
+    sample.n_value = profile_meta(encoder->profile)->period_ns ? 2 : 1;
+    sample.value = values;
+    sample.n_label = label_count;
+    sample.label = encoder->label_list;
+    part.n_sample = 1;
+    part.sample = &list;
+    pack(encoder, &part);
+}
+
+int pprof_encode(const struct profile *profile, struct buffer *out)
+{
+    struct encoder encoder = {.profile = profile};
+    int err;
+
+    /* Our strings go first, so that their ids are their indexes. */
+    for (size_t i = 0; i < profile_string_count(profile); i++) {
+        size_t size;
+        const char *text = profile_string(profile, i, &size);
+
+        pack_string(&encoder, text, size);
+    }
+    pack_header(&encoder);
+    find_mapping(&encoder, (struct mapping_key){FUNCTION_PYTHON, 0, 0});
+    for (size_t i = 0; i < profile_function_count(profile); i++)
+        pack_function(&encoder, i);
+    for (size_t i = 0; i < profile_frame_count(profile); i++)
+        pack_location(&encoder, i);
+    for (size_t i = 0; i < profile_sample_count(profile); i++)
+        pack_sample(&encoder, profile_sample(profile, i));
+    err = encoder.packed.failed ? -ENOMEM
+                                : gzip_append(out, encoder.packed.data, encoder.packed.size);
+    buffer_free(&encoder.packed);
+    buffer_free(&encoder.text);
+    intern_free(&encoder.mappings);
+    free(encoder.locations);
+    free(encoder.labels);
+    free(encoder.label_list);
+    return err;
+}
+
+int pprof_write(const struct profile *profile, FILE *out)
+{
+    struct buffer file = {0};
+    int err = pprof_encode(profile, &file);
+
+    if (!err)
+        fwrite(file.data, 1, file.size, out);
+    buffer_free(&file);
+    return err;
+}

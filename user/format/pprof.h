@@ -1,0 +1,19 @@
+/* The pprof format: gzipped protocol buffers that hold all of a profile. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "profile/profile.h"
+
+/* pprof has no field for a function's kind, so its mapping tells it. */
+#define PPROF_MAPPING_PYTHON "[python]"
+#define PPROF_MAPPING_NATIVE "[native]"          /* in a binary that is not known */
+#define PPROF_MAPPING_KERNEL "[kernel.kallsyms]" /* followed by the binary, if any */
+
+/* Strings are percent-encoded only if they are not printable UTF-8, or would read as encoded. */
+#define PPROF_SPECIALS "%"
+
+/* Appends a whole file. */
+int pprof_encode(const struct profile *profile, struct buffer *out);
+int pprof_write(const struct profile *profile, FILE *out);

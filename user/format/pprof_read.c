@@ -1,0 +1,485 @@
+#include "format/pprof_read.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/table.h"
+#include "format/escape.h"
+#include "format/pprof.h"
+#include "pprof.pb-c.h"
+#include "profile/merge.h"
+
+enum {
+    MAX_LABELS = 256,
+    /* Inlined calls let a small file stand for a vast number of frames. */
+    MAX_EXPANDED_FRAMES = 1 << 29,
+    MALLOC_OVERHEAD = 16,
+    NO_COLUMN = -1,
+};
+
+struct mapping {
+    uint32_t kind; /* enum function_kind */
+    uint32_t binary;
+    uint32_t build_id;
+    uint64_t bias; /* an address minus this is an offset in the file */
+};
+
+/* A run of reader.frames, outermost first. */
+struct location {
+    size_t first;
+    size_t count;
+};
+
+struct reader {
+    struct source *source;
+    struct profile *profile;
+    const Pprof__Profile *file;
+    uint32_t *strings;
+    struct table mappings, functions, locations; /* by id in the file */
+    bool is_ours;
+    uint32_t *frames;
+    size_t frame_count, frame_capacity;
+    uint32_t *stack;
+    size_t stack_capacity;
+    size_t expanded_frames;
+    ssize_t count_column, time_column;
+    uint64_t time_unit_ns;
+};
+
+bool pprof_recognizes(const struct source *source)
+{
+    static const char tags[] = "\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x6a\x70\x78";
+
+    if (!source->size || !memchr(tags, source->data[0], sizeof(tags) - 1))
+        return false;
+    /* Small field numbers and lengths are bytes that text never has. */
+    for (size_t i = 0; i < MIN(source->size, SNIFFED_BYTES); i++)
+        if ((unsigned char)source->data[i] < '\t')
+            return true;
+    return false;
+}
+
+static int damaged(struct source *source, const char *flaw)
+{
+    return source_fail(source, -EBADMSG,
+                       "is a truncated or damaged pprof file (%s); copy or record it again", flaw);
+}
+
+static int get_string(struct reader *reader, int64_t index, uint32_t *id)
+{
+    if (index < 0 || (uint64_t)index >= reader->file->n_string_table)
+        return damaged(reader->source, "a string is missing");
+    *id = reader->strings[index];
+    return 0;
+}
+
+static struct span text_of(const struct reader *reader, uint32_t string)
+{
+    size_t size;
+    const char *text = profile_string(reader->profile, string, &size);
+
+    return (struct span){text, text + size};
+}
+
+/* Empty if there is no such string. */
+static struct span text_at(const struct reader *reader, int64_t index)
+{
+    bool exists = index >= 0 && (uint64_t)index < reader->file->n_string_table;
+
+    return text_of(reader, exists ? reader->strings[index] : 0);
+}
+
+static int read_strings(struct reader *reader)
+{
+    const Pprof__Profile *file = reader->file;
+
+    if (!file->n_string_table || file->string_table[0].len || !file->n_sample_type)
+        return damaged(reader->source, "it has no string table or no sample types");
+    reader->strings = calloc(file->n_string_table, sizeof(*reader->strings));
+    if (!reader->strings)
+        return -ENOMEM;
+    for (size_t i = 1; i < file->n_string_table; i++) {
+        const char *text = (const char *)file->string_table[i].data;
+        size_t size = file->string_table[i].len;
+
+        if (size > READ_MAX_LINE_MIB << 20)
+            return source_fail(reader->source, -E2BIG, "has a string over the limit of %d MiB",
+                               READ_MAX_LINE_MIB);
+        if (size && escape_add_string(reader->profile, (struct span){text, text + size},
+                                      PPROF_SPECIALS, &reader->strings[i]))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* 0 if the unit is not one of time. */
+static uint64_t unit_ns(const struct reader *reader, const Pprof__ValueType *type)
+{
+    static const char *const units[][2] = {
+        {"nanoseconds", "ns"}, {"microseconds", "us"}, {"milliseconds", "ms"}, {"seconds", "s"}};
+    struct span unit = text_at(reader, type ? type->unit : 0);
+    uint64_t ns = 1;
+
+    for (size_t i = 0; i < ARRAY_SIZE(units); i++, ns *= 1000)
+        if (span_is(unit, units[i][0]) || span_is(unit, units[i][1]))
+            return ns;
+    return 0;
+}
+
+static enum profile_kind kind_of(struct span type)
+{
+    for (enum profile_kind kind = PROFILE_KIND_CPU; kind <= PROFILE_KIND_GIL; kind++)
+        if (span_find(type, profile_kind_name(kind)) == type.at)
+            return kind;
+    if (span_is(type, "off_cpu") || span_is(type, "delay"))
+        return PROFILE_KIND_WAIT;
+    return PROFILE_KIND_UNKNOWN;
+}
+
+/* Takes the default column if it is a time, else the first time, and the count beside it. */
+static int choose_columns(struct reader *reader)
+{
+    const Pprof__Profile *file = reader->file;
+    struct span last = text_at(reader, file->sample_type[file->n_sample_type - 1]->type);
+
+    reader->count_column = reader->time_column = NO_COLUMN;
+    for (size_t i = 0; i < file->n_sample_type; i++) {
+        const Pprof__ValueType *type = file->sample_type[i];
+        struct span name = text_at(reader, type->type);
+        uint64_t ns = unit_ns(reader, type);
+
+        if (!span_size(name))
+            return damaged(reader->source, "a sample type has no name");
+        if (ns && (!reader->time_unit_ns || type->type == file->default_sample_type)) {
+            reader->time_column = i;
+            reader->time_unit_ns = ns;
+        } else if (span_is(name, "samples") || span_is(name, "sample") ||
+                   span_is(name, "contentions")) {
+            reader->count_column = i;
+        }
+    }
+    if (reader->count_column != NO_COLUMN || reader->time_column != NO_COLUMN)
+        return 0;
+    return source_fail(reader->source, -ENOTSUP,
+                       "measures %.*s, not time; give a CPU or wall-clock profile",
+                       (int)MIN(span_size(last), 64), last.at);
+}
+
+/* For a file that has times but no period. */
+static uint64_t shortest_sample_ns(const struct reader *reader)
+{
+    uint64_t shortest = 0;
+
+    for (size_t i = 0; i < reader->file->n_sample; i++) {
+        const Pprof__Sample *sample = reader->file->sample[i];
+        int64_t ns;
+
+        if (sample->n_value != reader->file->n_sample_type ||
+            __builtin_mul_overflow(sample->value[reader->time_column], reader->time_unit_ns, &ns))
+            continue;
+        if (reader->count_column != NO_COLUMN)
+            ns /= MAX(sample->value[reader->count_column], 1);
+        if (ns > 0 && (!shortest || (uint64_t)ns < shortest))
+            shortest = ns;
+    }
+    return shortest ?: 1;
+}
+
+static void read_meta(struct reader *reader)
+{
+    const Pprof__Profile *file = reader->file;
+    struct profile_meta meta = *profile_meta(reader->profile);
+    const Pprof__ValueType *type = file->period_type;
+    int64_t period;
+
+    if (!__builtin_mul_overflow(file->period, unit_ns(reader, type), &period) && period > 0)
+        meta.period_ns = period;
+    else if (reader->time_column != NO_COLUMN)
+        meta.period_ns = shortest_sample_ns(reader);
+    if (reader->time_column != NO_COLUMN)
+        type = file->sample_type[reader->time_column];
+    meta.kind = kind_of(text_at(reader, type ? type->type : 0));
+    meta.start_unix_ns = MAX(file->time_nanos, 0);
+    meta.duration_ns = MAX(file->duration_nanos, 0);
+    profile_set_meta(reader->profile, &meta);
+}
+
+static int get_name(struct reader *reader, int64_t index, uint32_t *id)
+{
+    if (span_size(text_at(reader, index)) > READ_MAX_NAME_KIB << 10)
+        return source_fail(reader->source, -E2BIG, "has a name over the limit of %d KiB",
+                           READ_MAX_NAME_KIB);
+    return get_string(reader, index, id);
+}
+
+static int read_mapping(struct reader *reader, const Pprof__Mapping *theirs)
+{
+    struct mapping *mapping = table_put(&reader->mappings, &theirs->id, sizeof(theirs->id));
+    struct span name = text_at(reader, theirs->filename);
+    int err;
+
+    if (!mapping)
+        return -ENOMEM;
+    mapping->kind = FUNCTION_NATIVE;
+    mapping->bias = theirs->memory_start - theirs->file_offset;
+    if ((err = get_name(reader, theirs->filename, &mapping->binary)) ||
+        (err = get_name(reader, theirs->build_id, &mapping->build_id)))
+        return err;
+    if (span_is(name, PPROF_MAPPING_PYTHON)) {
+        mapping->kind = FUNCTION_PYTHON;
+        reader->is_ours = true;
+    } else if (span_is(name, PPROF_MAPPING_NATIVE)) {
+        mapping->binary = 0;
+    } else if (span_take_prefix(&name, PPROF_MAPPING_KERNEL)) {
+        mapping->kind = FUNCTION_KERNEL;
+        return profile_add_string(reader->profile, name.at, span_size(name), &mapping->binary);
+    }
+    return 0;
+}
+
+static uint32_t line_number(int64_t line)
+{
+    return line > 0 && line <= UINT32_MAX ? line : 0;
+}
+
+static int read_function(struct reader *reader, const Pprof__Function *theirs)
+{
+    struct profile_function *function =
+        table_put(&reader->functions, &theirs->id, sizeof(theirs->id));
+
+    if (!function)
+        return -ENOMEM;
+    function->first_line = line_number(theirs->start_line);
+    return get_name(reader, theirs->name ?: theirs->system_name, &function->name)
+               ?: get_name(reader, theirs->filename, &function->path);
+}
+
+static enum function_kind function_kind(const struct reader *reader, const struct mapping *mapping,
+                                        struct span path)
+{
+    if (span_is(path, PROFILE_MARKER_PATH))
+        return FUNCTION_MARKER;
+    if (!reader->is_ours && (span_take_suffix(&path, ".py") || span_take_prefix(&path, "<")))
+        return FUNCTION_PYTHON;
+    return mapping->kind;
+}
+
+static int add_frame(struct reader *reader, const struct mapping *mapping, uint64_t address,
+                     struct profile_function function, uint32_t line)
+{
+    struct profile_frame frame = {.line = line};
+
+    function.kind = function_kind(reader, mapping, text_of(reader, function.path));
+    if (function.kind == FUNCTION_NATIVE || function.kind == FUNCTION_KERNEL) {
+        frame.binary = mapping->binary;
+        frame.build_id = mapping->build_id;
+        frame.address = address ? address - mapping->bias : 0;
+    }
+    if (array_reserve(&reader->frames, &reader->frame_capacity, reader->frame_count + 1) ||
+        profile_add_function(reader->profile, &function, &frame.function))
+        return -ENOMEM;
+    return profile_add_frame(reader->profile, &frame, &reader->frames[reader->frame_count++]);
+}
+
+static int add_unnamed_frame(struct reader *reader, const struct mapping *mapping, uint64_t address)
+{
+    struct profile_function function = {.path = mapping->binary};
+    char name[24];
+    int size = snprintf(name, sizeof(name), "0x%" PRIx64, address - mapping->bias);
+
+    return profile_add_string(reader->profile, name, size, &function.name)
+               ?: add_frame(reader, mapping, address, function, 0);
+}
+
+static int read_location(struct reader *reader, const Pprof__Location *theirs)
+{
+    const struct mapping no_mapping = {.kind = theirs->n_line ? FUNCTION_PYTHON : FUNCTION_NATIVE};
+    const struct mapping *mapping =
+        table_get(&reader->mappings, &theirs->mapping_id, sizeof(uint64_t)) ?: &no_mapping;
+    struct location *location = table_put(&reader->locations, &theirs->id, sizeof(theirs->id));
+    int err = 0;
+
+    if (!location)
+        return -ENOMEM;
+    *location = (struct location){reader->frame_count, MAX(theirs->n_line, 1)};
+    if (!theirs->n_line)
+        return add_unnamed_frame(reader, mapping, theirs->address);
+    for (size_t i = theirs->n_line; i-- > 0 && !err;) {
+        const Pprof__Line *line = theirs->line[i];
+        const struct profile_function *function =
+            table_get(&reader->functions, &line->function_id, sizeof(uint64_t));
+
+        if (!function)
+            return damaged(reader->source, "a function is missing");
+        err = add_frame(reader, mapping, theirs->address, *function, line_number(line->line));
+    }
+    return err;
+}
+
+static int read_stack(struct reader *reader, const Pprof__Sample *sample, uint32_t *id)
+{
+    size_t depth = 0;
+
+    for (size_t i = sample->n_location_id; i-- > 0;) {
+        const struct location *location =
+            table_get(&reader->locations, &sample->location_id[i], sizeof(uint64_t));
+
+        if (!location)
+            return damaged(reader->source, "a location is missing");
+        if (depth + location->count > READ_MAX_DEPTH)
+            return source_fail(reader->source, -E2BIG, "has a stack over the limit of %d frames",
+                               READ_MAX_DEPTH);
+        if (array_reserve(&reader->stack, &reader->stack_capacity, depth + location->count))
+            return -ENOMEM;
+        memcpy(reader->stack + depth, reader->frames + location->first,
+               location->count * sizeof(*reader->stack));
+        depth += location->count;
+    }
+    if ((reader->expanded_frames += depth) > MAX_EXPANDED_FRAMES)
+        return source_fail(reader->source, -E2BIG,
+                           "has over %d frames in all; split it into smaller files",
+                           MAX_EXPANDED_FRAMES);
+    if (depth)
+        return profile_add_stack(reader->profile, reader->stack, depth, id);
+    return profile_add_marker(reader->profile, PROFILE_MARKER_NO_PYTHON, id)
+               ?: profile_add_stack(reader->profile, id, 1, id);
+}
+
+static int read_label(struct reader *reader, const Pprof__Label *theirs, struct profile_label *ours)
+{
+    int err = get_name(reader, theirs->key, &ours->key);
+    char number[24];
+
+    if (err || theirs->str || (!theirs->num && !theirs->num_unit))
+        return err ?: get_string(reader, theirs->str, &ours->value);
+    return profile_add_string(reader->profile, number,
+                              snprintf(number, sizeof(number), "%" PRId64, theirs->num),
+                              &ours->value);
+}
+
+static int read_labels(struct reader *reader, const Pprof__Sample *sample, uint32_t *id)
+{
+    struct profile_label labels[MAX_LABELS];
+    size_t count = 0;
+
+    if (sample->n_label > MAX_LABELS)
+        return source_fail(reader->source, -E2BIG, "has a sample over the limit of %d labels",
+                           MAX_LABELS);
+    for (size_t i = 0; i < sample->n_label; i++) {
+        int err = read_label(reader, sample->label[i], &labels[count]);
+        size_t same = 0;
+
+        if (err)
+            return err;
+        /* pprof lets a key repeat. We keep its first value. */
+        while (labels[same].key != labels[count].key)
+            same++;
+        count += same == count;
+    }
+    return profile_add_labels(reader->profile, labels, count, id);
+}
+
+static int read_values(struct reader *reader, const Pprof__Sample *theirs,
+                       struct profile_sample *ours)
+{
+    bool has_count = reader->count_column != NO_COLUMN, has_time = reader->time_column != NO_COLUMN;
+    uint64_t unit = has_time ? reader->time_unit_ns : profile_meta(reader->profile)->period_ns;
+    int64_t count, amount, weight;
+
+    if (theirs->n_value != reader->file->n_sample_type)
+        return damaged(reader->source, "a sample has the wrong number of values");
+    count = has_count ? theirs->value[reader->count_column] : 0;
+    amount = has_time ? theirs->value[reader->time_column] : count;
+    if (count < 0 || amount < 0)
+        return source_fail(reader->source, -ENOTSUP,
+                           "has negative values, as a comparison does; give the two profiles to "
+                           "'pybpfprof diff' instead");
+    if (__builtin_mul_overflow(amount, unit, &weight))
+        return damaged(reader->source, "a value is too large");
+    ours->weight_ns = weight;
+    ours->count = count;
+    if (!count && weight)
+        ours->count = MAX(profile_periods(reader->profile, 0, weight), 1);
+    return 0;
+}
+
+static int read_sample(struct reader *reader, const Pprof__Sample *theirs)
+{
+    struct profile_sample sample = {0};
+    int err = read_values(reader, theirs, &sample);
+
+    if (err || !sample.count)
+        return err;
+    err = read_stack(reader, theirs, &sample.stack) ?: read_labels(reader, theirs, &sample.labels);
+    err = err ?: profile_add_sample(reader->profile, &sample);
+    return err ?: source_check_memory(reader->source, reader->profile, 0);
+}
+
+static int read_message(struct source *source, const Pprof__Profile *file, struct profile *profile)
+{
+    struct reader reader = {
+        .source = source,
+        .profile = profile,
+        .file = file,
+        .mappings = TABLE_OF(struct mapping),
+        .functions = TABLE_OF(struct profile_function),
+        .locations = TABLE_OF(struct location),
+    };
+    int err = read_strings(&reader) ?: choose_columns(&reader);
+
+    if (!err)
+        read_meta(&reader);
+    for (size_t i = 0; i < file->n_mapping && !err; i++)
+        err = read_mapping(&reader, file->mapping[i]);
+    for (size_t i = 0; i < file->n_function && !err; i++)
+        err = read_function(&reader, file->function[i]);
+    for (size_t i = 0; i < file->n_location && !err; i++)
+        err = read_location(&reader, file->location[i]);
+    for (size_t i = 0; i < file->n_sample && !err; i++)
+        err = read_sample(&reader, file->sample[i]);
+    table_free(&reader.mappings);
+    table_free(&reader.functions);
+    table_free(&reader.locations);
+    free(reader.strings);
+    free(reader.frames);
+    free(reader.stack);
+    return err;
+}
+
+/* Two bytes of input can ask for a hundred of memory. */
+static void *allocate_within_limit(void *context, size_t size)
+{
+    uint64_t *used = context;
+
+    *used += size + MALLOC_OVERHEAD;
+    return *used > (uint64_t)READ_MAX_MEMORY_GIB << 30 ? NULL : malloc(size);
+}
+
+static void release(void *context, void *memory)
+{
+    (void)context;
+    free(memory);
+}
+
+int pprof_read(struct source *source, struct profile *profile)
+{
+    uint64_t used = 0;
+    ProtobufCAllocator allocator = {allocate_within_limit, release, &used};
+    Pprof__Profile *file;
+    int err;
+
+    while (!source->at_end) {
+        if ((err = source_fill(source)))
+            return err;
+        if (source->size > READ_MAX_PPROF_MIB << 20)
+            return source_fail(source, -EFBIG, "unpacks to over %d MiB, the limit for pprof",
+                               READ_MAX_PPROF_MIB);
+    }
+    file = pprof__profile__unpack(&allocator, source->size, (const uint8_t *)source->data);
+    if (!file)
+        return source_check_memory(source, profile, used) ?: damaged(source, "it does not decode");
+    err = read_message(source, file, profile);
+    pprof__profile__free_unpacked(file, &allocator);
+    return err;
+}

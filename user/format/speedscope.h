@@ -1,0 +1,8 @@
+/* speedscope's JSON: one sampled profile for each process or thread. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/profile.h"
+
+int speedscope_write(const struct profile *profile, FILE *out);
