@@ -4,13 +4,15 @@ PREFIX ?= /usr/local
 BUILD ?= build
 CLANG ?= clang
 LLVM_STRIP ?= llvm-strip
-BPFTOOL ?= $(or $(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
+# Ubuntu's bpftool on PATH is a wrapper that fails without the running kernel's own package.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) \
+	$(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpftool)
 PROTOC_C ?= protoc-c
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
 LIBRARIES := libbpf libelf zlib jansson libprotobuf-c
-ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
+ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),arm64,x86)
 WARNINGS := -Wall -Wextra $(if $(CI),-Werror)
 USER_FLAGS = -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DPYBPFPROF_VERSION='"$(VERSION)"' \
 	-Iuser -I. -isystem $(BUILD)/gen $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
@@ -81,5 +83,7 @@ install: $(BUILD)/pybpfprof
 
 clean:
 	$(RM) -r $(BUILD)
+
+include tests/checks.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

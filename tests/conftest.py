@@ -1,12 +1,57 @@
 """Rules for every suite: what cannot be had is a skip with a reason, and in CI a skip fails."""
 
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402
+from support import isolation  # noqa: E402
 from support.cache import Unavailable  # noqa: E402
-from support.paths import IN_CI  # noqa: E402
+from support.live import Lab  # noqa: E402
+from support.paths import IN_CI, IN_GUEST  # noqa: E402
+
+# Those of whoever ran `sudo make test` would make the profiler drop to that user.
+SUDO_VARIABLES = ("SUDO_UID", "SUDO_GID", "SUDO_USER", "SUDO_COMMAND")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pythons", metavar="3.8,3.14t", help="narrow each_python to these")
+
+
+def _wanted(item):
+    if item.get_closest_marker("guest_only") and not IN_GUEST:
+        return False
+    narrowed = item.config.getoption("pythons")
+    version = item.callspec.params.get("each_python") if hasattr(item, "callspec") else None
+    return not (narrowed and version) or version in narrowed.split(",")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if support.ROOT / "tests/live" in item.path.parents:
+            item.add_marker("live")
+    config.hook.pytest_deselected(items=[item for item in items if not _wanted(item)])
+    items[:] = filter(_wanted, items)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session):
+    if os.geteuid() == 0 and any(item.get_closest_marker("live") for item in session.items):
+        isolation.enter()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("live") and not isolation.entered():
+        pytest.skip("live tests need root")
+
+
+@pytest.fixture(autouse=True)
+def _no_sudo_variables(monkeypatch):
+    for name in SUDO_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +64,12 @@ def binary():
 def each_python(request):
     """Runs the test once for each supported version."""
     return support.python(request.param)
+
+
+@pytest.fixture
+def lab(binary, tmp_path):
+    with Lab(tmp_path) as lab:
+        yield lab
 
 
 def _fail_skip_in_ci(report):

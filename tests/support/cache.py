@@ -2,13 +2,17 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
-from .paths import IN_GUEST
+from .paths import GUEST_EXCHANGE, IN_GUEST
+
+_CALLER = os.environ.get("SUDO_USER")
 
 
 class Unavailable(Exception):
@@ -23,14 +27,30 @@ def _locked(directory):
         yield
 
 
-def cached(directory, fill):
+def _ask_host(directory, specs):
+    """A guest has no network, so tests/kernels/guest.py makes conda environments for it."""
+    if not specs:
+        raise Unavailable(f"{directory} cannot be fetched in a guest")
+    draft, reply = GUEST_EXCHANGE / "draft", GUEST_EXCHANGE / "reply"
+    draft.write_text(json.dumps([str(directory), specs]))
+    draft.rename(GUEST_EXCHANGE / "request")
+    while not reply.exists():
+        time.sleep(0.2)
+    error = reply.read_text()
+    reply.unlink()
+    if error:
+        raise Unavailable(error)
+    return directory
+
+
+def cached(directory, fill, conda_specs=None):
     """Returns the directory, having called fill() to make it unless an earlier run has."""
     # Environments cannot be renamed into place, so a mark beside them says "half made".
     unfinished = directory.with_name(f".{directory.name}.unfinished")
     if directory.exists() and not unfinished.exists():
         return directory
     if IN_GUEST:
-        raise Unavailable(f"{directory} was not fetched before this guest booted")
+        return _ask_host(directory, conda_specs)
     with _locked(directory):
         if unfinished.exists() or not directory.exists():
             unfinished.touch()
@@ -51,8 +71,7 @@ def download(what, command, **options):
 
 def homes():
     """Ours and, under sudo, the caller's."""
-    caller = os.environ.get("SUDO_USER")
-    return [Path.home()] + ([Path(os.path.expanduser(f"~{caller}"))] if caller else [])
+    return [Path.home()] + ([Path(os.path.expanduser(f"~{_CALLER}"))] if _CALLER else [])
 
 
 def find_conda():
@@ -78,4 +97,4 @@ def conda_environment(directory, specs, subdir=None):
         foreign = {"CONDA_SUBDIR": subdir, "CONDA_OVERRIDE_GLIBC": "2.36"} if subdir else {}
         download(f"{' '.join(specs)} from conda-forge", command, env={**os.environ, **foreign})
 
-    return cached(directory, create)
+    return cached(directory, create, specs)

@@ -10,7 +10,10 @@ WORKLOADS = ROOT / "tests/workloads"
 CACHE = Path(os.environ.get("PYBPFPROF_CACHE") or Path.home() / ".cache/pybpfprof")
 
 IN_CI = bool(os.environ.get("CI"))
-IN_GUEST = bool(os.environ.get("PYBPFPROF_GUEST"))
+# Not a variable, which could be set by mistake: guest-only tests reconfigure the machine.
+IN_GUEST = "pybpfprof.guest=1" in Path("/proc/cmdline").read_text().split()
+# The one folder that a guest can write and its host can read.
+GUEST_EXCHANGE = Path("/run/exchange")
 
 
 def package_list(name):

@@ -1,0 +1,1 @@
+"""Runs the tests on other kernels and architectures, in QEMU."""

@@ -1,0 +1,89 @@
+"""Exact stacks on every supported version, under each kind of fault that misleads a sampler."""
+
+import functools
+import itertools
+import runpy
+
+import pytest
+from support import WORKLOADS, Frame, python
+from support.live import CPU_SECONDS, RATE, Lab, total
+from support.witness import Witnessed
+
+SCENARIOS = "twins reentry recompiled turnover resumed unlocked hurried spelling shares".split()
+MAX_DEPTH = 1024
+
+
+def profile_scenarios(lab, interpreter, scenarios, *arguments):
+    targets = {name: Witnessed(lab, interpreter, name) for name in scenarios}
+    pids = [target.pid for target in targets.values()]
+    result = lab.record("-p", ",".join(map(str, pids)), *arguments, until=pids)
+    return {name: (target, result.of(target.pid)) for name, target in targets.items()}
+
+
+@pytest.fixture(scope="module")
+def profiles(binary, tmp_path_factory):
+    """One run for each interpreter covers all scenarios, side by side as on a real host."""
+
+    @functools.lru_cache(maxsize=None)
+    def profile(interpreter):
+        with Lab(tmp_path_factory.mktemp("scenarios")) as lab:
+            return profile_scenarios(lab, interpreter, SCENARIOS)
+
+    return profile
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_stacks_are_those_that_cpython_reports(profiles, each_python, scenario):
+    target, stacks = profiles(each_python)[scenario]
+    target.assert_exact(stacks)
+    assert total(stacks) >= 0.7 * RATE * CPU_SECONDS
+
+
+def test_recompiled_functions_keep_their_own_names(profiles, each_python):
+    _, stacks = profiles(each_python)["recompiled"]
+    assert len({stack.leaf for stack in stacks if stack.leaf.path.startswith("<")}) >= 60
+
+
+@pytest.mark.kernels
+def test_names_and_paths_arrive_intact(profiles, each_python):
+    target, stacks = profiles(each_python)["spelling"]
+    places = runpy.run_path(str(target.source))["PLACES"]
+    assert {Frame(name, path, 2) for name, path in places.items()} <= {s.leaf for s in stacks}
+
+
+def test_time_is_split_between_lines_as_it_was_spent(profiles, each_python):
+    _, stacks = profiles(each_python)["shares"]
+    for line, share in ((5, 1 / 8), (8, 2 / 8), (11, 5 / 8)):
+        seen = total(stack for stack in stacks if stack.leaf.line == line)
+        assert seen / total(stacks) == pytest.approx(share, abs=0.1)
+
+
+@pytest.mark.kernels
+def test_depth_limit_keeps_the_innermost_frames(lab, each_python):
+    depths = (MAX_DEPTH, MAX_DEPTH + 1, 3000)
+    towers = {depth: lab.workload(each_python, "tower.py", depth).pid for depth in depths}
+    result = lab.record("-a", "-F", 99, until=towers.values(), seconds=0.15)
+    for depth, pid in towers.items():
+        middle = itertools.islice(itertools.cycle(["do", "re", "mi"]), depth - 2)
+        names = ("<module>", *middle, "summit")
+        if depth > MAX_DEPTH:
+            names = ("[truncated]", *names[-MAX_DEPTH:])
+        assert {stack.names for stack in result.of(pid)} == {names}
+        assert {s.frames[1].path for s in result.of(pid)} == {str(WORKLOADS / "tower.py")}
+
+
+@pytest.mark.parametrize(
+    "version, without",
+    [
+        ("3.11", "chunks"),
+        ("3.13", "serials"),
+        ("3.14", "generation"),
+        ("3.15", "chunks,generation,serials,cache"),
+    ],
+)
+def test_slow_paths_give_the_same_stacks(lab, version, without):
+    scenarios = ["twins", "recompiled", "resumed"]
+    profiled = profile_scenarios(lab, python(version), scenarios, "--without", without)
+    for target, stacks in profiled.values():
+        target.assert_exact(stacks)

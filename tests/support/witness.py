@@ -1,0 +1,49 @@
+"""Judges sampled stacks by those that CPython itself reported. See workloads/witnessed.py."""
+
+import json
+
+from .live import total
+from .paths import WORKLOADS
+
+DRIVER = str(WORKLOADS / "witnessed.py")
+
+
+class Witnessed:
+    """A running scenario from tests/workloads/scenarios/, and every stack that it can have."""
+
+    def __init__(self, lab, python, scenario, **options):
+        truth = lab.folder / f"{scenario}-{python.name}.json"
+        self.source = WORKLOADS / "scenarios" / f"{scenario}.py"
+        self.process = lab.workload(python, DRIVER, self.source, truth, **options)
+        self.pid = self.process.pid
+        self._library = (self.process.greeting, "<frozen ")
+        self._lines = {
+            (tuple(map(tuple, callers)), name, path): lines
+            for callers, name, path, lines in json.loads(truth.read_text())
+        }
+
+    def _is_possible(self, stack):
+        root = stack.frames[0]
+        if root[:2] != ("<module>", DRIVER) and not root.name.endswith("_bootstrap"):
+            return False
+        own = [frame for frame in stack.frames if not frame.path.startswith(self._library)]
+        if not own:
+            return True
+        *callers, leaf = own
+        return leaf.line in self._lines.get((tuple(callers), leaf.name, leaf.path), ())
+
+    def assert_exact(self, stacks):
+        """No stack is wrong, nearly all are whole, and each line marked `# hot` was on top."""
+        python = [stack for stack in stacks if stack.names != ("[no-python]",)]
+        whole = [
+            stack
+            for stack in python
+            if not any(frame.is_marker for frame in stack.frames)
+            and all(frame.line for frame in stack.frames[:-1])
+        ]
+        assert [stack for stack in whole if not self._is_possible(stack)] == []
+        assert total(whole) >= 0.97 * total(python) > 0, set(python) - set(whole)
+        assert total(python) >= 0.7 * total(stacks)
+        lines = enumerate(self.source.read_text().splitlines(), 1)
+        hot = {number for number, text in lines if text.endswith("# hot")}
+        assert hot <= {stack.leaf.line for stack in whole if stack.leaf.path == str(self.source)}
