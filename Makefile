@@ -11,7 +11,7 @@ PROTOC_C ?= protoc-c
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-LIBRARIES := libbpf libelf zlib jansson libprotobuf-c
+LIBRARIES := libbpf libelf zlib jansson libprotobuf-c ncursesw
 ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),arm64,x86)
 WARNINGS := -Wall -Wextra $(if $(CI),-Werror)
 USER_FLAGS = -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DPYBPFPROF_VERSION='"$(VERSION)"' \
@@ -25,7 +25,7 @@ MESSAGES := $(patsubst proto/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.pr
 SOURCES := $(wildcard user/*/*.c) $(MESSAGES)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/user/main.o
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
-GENERATED = $(SKELETONS) $(MESSAGES:.c=.h)
+GENERATED = $(SKELETONS) $(MESSAGES:.c=.h) $(BUILD)/gen/page.inc
 
 # Each tests/unit/**/*_test.c is a program; the other C files there are shared by all of them.
 UNIT_SOURCES := $(wildcard tests/unit/*/*.c)
@@ -62,6 +62,10 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: proto/%.proto
 	$(call step,PROTO)
 	$(Q)$(PROTOC_C) -Iproto --c_out=$(BUILD)/gen $<
+
+$(BUILD)/gen/page.inc: $(wildcard user/format/page/*)
+	$(call step,PAGE)
+	$(Q)sh user/format/page/embed.sh >$@
 
 $(BUILD)/san/%.o: %.c Makefile | $(GENERATED)
 	$(call step,CC)

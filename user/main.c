@@ -9,6 +9,8 @@ static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"report", report_main},
+    {"diff", diff_main},
     {"convert", convert_main},
     {NULL, NULL},
 };

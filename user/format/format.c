@@ -7,13 +7,17 @@
 #include "format/callgrind.h"
 #include "format/dot.h"
 #include "format/folded.h"
+#include "format/html.h"
 #include "format/pprof.h"
 #include "format/pstats.h"
 #include "format/speedscope.h"
+#include "format/svg.h"
 
 static const struct format formats[] = {
     {"folded", ".folded", .write = folded_write},
     {"pprof", ".pb.gz", pprof_write, {"*.pprof", "*.pprof.gz", "*.pb"}, .is_binary = true},
+    {"html", ".html", html_write, .other_names = {"*.htm"}},
+    {"svg", ".svg", .write = svg_write},
     {"speedscope", ".speedscope.json", speedscope_write, .other_names = {"*.speedscope", "*.json"}},
     {"pstats", ".pstats", pstats_write, {"*.prof", "*.pstat", "*.cprof"}, .is_binary = true},
     {"callgrind", ".callgrind", callgrind_write,

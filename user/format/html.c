@@ -1,0 +1,191 @@
+#include "format/html.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "base/macros.h"
+#include "profile/amount.h"
+#include "profile/origin.h"
+
+#define DATA_MARK "@DATA@"
+
+static const unsigned char page[] = {
+#include "page.inc"
+    0};
+
+/* With no '<', nothing in the data can end its script element or open a comment. */
+static int write_chunk(const char *text, size_t size, void *out)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(text[i], out);
+    }
+    return 0;
+}
+
+/* Takes over `value`, which is NULL if memory ran out. */
+static int write_value(json_t *value, FILE *out)
+{
+    int err = value ? json_dump_callback(value, write_chunk, out, JSON_COMPACT) : -1;
+
+    json_decref(value);
+    return err ? -ENOMEM : 0;
+}
+
+static json_t *origin_json(const struct profile *profile, size_t origin)
+{
+    (void)profile;
+    return json_pack("{ss ss}", "key", origin_key(origin), "title", origin_title(origin));
+}
+
+static json_t *function_json(const struct profile *profile, size_t id)
+{
+    const struct profile_function *function = profile_function(profile, id);
+    struct place place = place_of_function(profile, id);
+
+    return json_pack("[oooi]", json_untrusted(profile_string(profile, function->name, NULL)),
+                     json_untrusted(profile_string(profile, function->path, NULL)),
+                     json_untrusted(place.short_path), place.origin);
+}
+
+static json_t *frame_json(const struct profile *profile, size_t id)
+{
+    const struct profile_frame *frame = profile_frame(profile, id);
+
+    return json_pack("[II]", (json_int_t)frame->function, (json_int_t)frame->line);
+}
+
+static json_t *labels_json(const struct profile *profile, size_t id)
+{
+    size_t count;
+    const struct profile_label *labels = profile_labels(profile, id, &count);
+    json_t *object = json_object();
+
+    for (size_t i = 0; object && i < count; i++) {
+        json_t *key = json_untrusted(profile_string(profile, labels[i].key, NULL));
+        json_t *value = json_untrusted(profile_string(profile, labels[i].value, NULL));
+
+        if (json_object_set_new(object, json_string_value(key), value)) {
+            json_decref(object);
+            object = NULL;
+        }
+        json_decref(key);
+    }
+    return object;
+}
+
+static int write_list(const struct profile *profile, const char *name, size_t count,
+                      json_t *(*item)(const struct profile *, size_t), FILE *out)
+{
+    int err = 0;
+
+    fprintf(out, ",\n\"%s\":[", name);
+    for (size_t id = 0; id < count && !err; id++) {
+        fputs(id ? "," : "", out);
+        err = write_value(item(profile, id), out);
+    }
+    putc(']', out);
+    return err;
+}
+
+static int compare_stacks(const void *left, const void *right, void *profile)
+{
+    size_t a_depth, b_depth;
+    const uint32_t *a = profile_stack(profile, *(const uint32_t *)left, &a_depth);
+    const uint32_t *b = profile_stack(profile, *(const uint32_t *)right, &b_depth);
+
+    return memcmp(a, b, MIN(a_depth, b_depth) * sizeof(*a)) ?: COMPARE(a_depth, b_depth);
+}
+
+/* Sorted, each stack needs only the number of frames it shares with the last, and the others. */
+static void write_stacks(const struct profile *profile, const uint32_t *order, FILE *out)
+{
+    const uint32_t *last = NULL;
+    size_t last_depth = 0;
+
+    fputs(",\n\"stacks\":[", out);
+    for (size_t i = 0; i < profile_stack_count(profile); i++) {
+        size_t depth, level = 0;
+        const uint32_t *frames = profile_stack(profile, order[i], &depth);
+
+        while (level < MIN(depth, last_depth) && frames[level] == last[level])
+            level++;
+        fprintf(out, "%s[%zu", i ? "," : "", level);
+        for (; level < depth; level++)
+            fprintf(out, ",%" PRIu32, frames[level]);
+        putc(']', out);
+        last = frames;
+        last_depth = depth;
+    }
+    putc(']', out);
+}
+
+static int write_samples(const struct profile *profile, FILE *out)
+{
+    size_t count = profile_stack_count(profile);
+    uint32_t *order = calloc(2 * count + 1, sizeof(*order)), *positions;
+
+    if (!order)
+        return -ENOMEM;
+    positions = order + count;
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof(*order), compare_stacks, (void *)profile);
+    for (size_t i = 0; i < count; i++)
+        positions[order[i]] = i;
+    write_stacks(profile, order, out);
+    fputs(",\n\"samples\":[", out);
+    for (size_t i = 0; i < profile_sample_count(profile); i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+
+        fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%" PRIu64 "]", i ? "," : "",
+                positions[sample->stack], sample->labels, sample->count,
+                amount_of(profile, sample));
+    }
+    putc(']', out);
+    free(order);
+    return 0;
+}
+
+static int write_page(const struct profile *profile, const struct comparison *comparison, FILE *out)
+{
+    const struct profile_meta *meta = profile_meta(profile);
+    const char *text = (const char *)page, *mark = strstr(text, DATA_MARK);
+    int err = 0;
+
+    fwrite(text, 1, mark - text, out);
+    fprintf(out,
+            "{\"kind\":\"%s\",\"period\":%" PRIu64 ",\"start\":%" PRIu64 ",\"duration\":%" PRIu64,
+            amount_title(profile), meta->period_ns, meta->start_unix_ns, meta->duration_ns);
+    if (comparison) {
+        fputs(",\"comparison\":", out);
+        err = write_value(json_pack("{ss si so so}", "label", COMPARISON_LABEL, "sigmas",
+                                    COMPARISON_SIGMAS, "old",
+                                    json_untrusted(comparison->sides[SIDE_OLD].name), "new",
+                                    json_untrusted(comparison->sides[SIDE_NEW].name)),
+                          out);
+    }
+    if (err || write_list(profile, "origins", ORIGIN_COUNT, origin_json, out) ||
+        write_list(profile, "functions", profile_function_count(profile), function_json, out) ||
+        write_list(profile, "frames", profile_frame_count(profile), frame_json, out) ||
+        write_list(profile, "labels", profile_label_set_count(profile), labels_json, out) ||
+        write_samples(profile, out))
+        return -ENOMEM;
+    fprintf(out, "}%s", mark + strlen(DATA_MARK));
+    return 0;
+}
+
+int html_write(const struct profile *profile, FILE *out)
+{
+    return write_page(profile, NULL, out);
+}
+
+int html_write_comparison(const struct comparison *comparison, FILE *out)
+{
+    return write_page(comparison->merged, comparison, out);
+}

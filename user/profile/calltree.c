@@ -1,0 +1,192 @@
+#include "profile/calltree.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/intern.h"
+#include "base/macros.h"
+#include "profile/amount.h"
+
+#define KEY_ENDED UINT64_MAX
+
+/* A sample, with what it has at the depth being split. */
+struct item {
+    const uint32_t *frames;
+    size_t depth;
+    uint32_t command;
+    uint64_t amount;
+    uint64_t key;
+};
+
+/* A node and the run of items that pass through it. */
+struct branch {
+    struct calltree_node node;
+    struct item *items;
+    size_t count;
+};
+
+struct builder {
+    const struct profile *profile;
+    const struct calltree_opts *opts;
+    struct intern commands;
+    const char **command_names;
+    size_t command_capacity;
+    size_t first_frame_depth;
+    struct branch *pending; /* the last is next */
+    size_t pending_count;
+    size_t pending_capacity;
+};
+
+int function_compare(const struct profile *profile, uint32_t left, uint32_t right)
+{
+    const struct profile_function *a = profile_function(profile, left);
+    const struct profile_function *b = profile_function(profile, right);
+
+    return strcmp(profile_string(profile, a->name, NULL), profile_string(profile, b->name, NULL))
+               ?: strcmp(profile_string(profile, a->path, NULL),
+                         profile_string(profile, b->path, NULL))
+               ?: COMPARE(a->first_line, b->first_line);
+}
+
+static int fill_items(struct builder *builder, struct item *items)
+{
+    const struct profile *profile = builder->profile;
+
+    for (size_t i = 0; i < profile_sample_count(profile); i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        const char *command;
+
+        items[i].frames = profile_stack(profile, sample->stack, &items[i].depth);
+        items[i].amount = amount_of(profile, sample);
+        if (!builder->opts->commands)
+            continue;
+        command = profile_label(profile, sample->labels, PROFILE_LABEL_COMMAND)
+                      ?: profile_label(profile, sample->labels, PROFILE_LABEL_CONTAINER) ?: "other";
+        if (intern_add(&builder->commands, command, strlen(command), &items[i].command) ||
+            array_reserve(&builder->command_names, &builder->command_capacity,
+                          builder->commands.count))
+            return -ENOMEM;
+        builder->command_names[items[i].command] = command;
+    }
+    builder->first_frame_depth = builder->commands.count > 1;
+    return 0;
+}
+
+static uint64_t key_at(const struct builder *builder, const struct item *item, size_t depth)
+{
+    size_t level = depth - builder->first_frame_depth;
+    bool callers = builder->opts->callers;
+    const struct profile_frame *frame;
+
+    if (depth < builder->first_frame_depth)
+        return item->command;
+    if (level >= item->depth)
+        return KEY_ENDED;
+    frame =
+        profile_frame(builder->profile, item->frames[callers ? item->depth - 1 - level : level]);
+    return (uint64_t)frame->function << 32 | (callers && level ? frame->line : 0);
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct item *a = left, *b = right;
+
+    return COMPARE(a->key, b->key);
+}
+
+/* Smallest first. */
+static int compare_branches(const void *left, const void *right, void *context)
+{
+    const struct calltree_node *a = &((const struct branch *)left)->node;
+    const struct calltree_node *b = &((const struct branch *)right)->node;
+    const struct builder *builder = context;
+
+    if (a->amount != b->amount)
+        return COMPARE(a->amount, b->amount);
+    if (a->command)
+        return strcmp(b->command, a->command);
+    return function_compare(builder->profile, b->function, a->function)
+               ?: COMPARE(b->line, a->line);
+}
+
+static int add_pending(struct builder *builder, struct branch branch)
+{
+    uint64_t key = branch.items->key;
+
+    if (key == KEY_ENDED || !branch.node.amount || branch.node.amount < builder->opts->min_amount)
+        return 0;
+    if (branch.node.depth < builder->first_frame_depth) {
+        branch.node.command = builder->command_names[key];
+    } else {
+        branch.node.function = key >> 32;
+        branch.node.line = (uint32_t)key;
+    }
+    if (array_reserve(&builder->pending, &builder->pending_capacity, builder->pending_count + 1))
+        return -ENOMEM;
+    builder->pending[builder->pending_count++] = branch;
+    return 0;
+}
+
+/* Queues the nodes that `items` form at `depth`. */
+static int split(struct builder *builder, struct item *items, size_t count, size_t depth,
+                 uint64_t offset)
+{
+    size_t first = builder->pending_count;
+    bool mixed = false;
+
+    for (size_t i = 0; i < count; i++) {
+        items[i].key = key_at(builder, &items[i], depth);
+        mixed |= items[i].key != items[0].key;
+    }
+    if (mixed)
+        qsort(items, count, sizeof(*items), compare_keys);
+    for (size_t i = 0; i < count;) {
+        struct branch branch = {.node.depth = depth, .items = &items[i]};
+
+        for (; i < count && items[i].key == branch.items->key; i++, branch.count++)
+            branch.node.amount += items[i].amount;
+        if (add_pending(builder, branch))
+            return -ENOMEM;
+    }
+    if (builder->pending_count > first)
+        qsort_r(builder->pending + first, builder->pending_count - first, sizeof(struct branch),
+                compare_branches, builder);
+    for (size_t i = builder->pending_count; i > first; i--) {
+        builder->pending[i - 1].node.offset = offset;
+        offset += builder->pending[i - 1].node.amount;
+    }
+    return 0;
+}
+
+int calltree_build(struct calltree *tree, const struct profile *profile,
+                   const struct calltree_opts *opts)
+{
+    struct builder builder = {.profile = profile, .opts = opts};
+    size_t count = profile_sample_count(profile);
+    struct item *items = calloc(count + 1, sizeof(*items));
+    int err = items ? fill_items(&builder, items) ?: split(&builder, items, count, 0, 0) : -ENOMEM;
+
+    while (!err && builder.pending_count) {
+        struct branch branch = builder.pending[--builder.pending_count];
+
+        if ((err = array_reserve(&tree->nodes, &tree->capacity, tree->count + 1)))
+            break;
+        tree->nodes[tree->count++] = branch.node;
+        if (branch.node.depth + 1 < opts->max_depth)
+            err = split(&builder, branch.items, branch.count, branch.node.depth + 1,
+                        branch.node.offset);
+    }
+    free(items);
+    free(builder.pending);
+    free(builder.command_names);
+    intern_free(&builder.commands);
+    return err;
+}
+
+void calltree_free(struct calltree *tree)
+{
+    free(tree->nodes);
+    *tree = (struct calltree){0};
+}

@@ -1,0 +1,154 @@
+#include "profile/comparison.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/macros.h"
+#include "profile/amount.h"
+#include "profile/moves.h"
+
+/* One side on its way into the merged profile. */
+struct import {
+    struct profile *into;
+    const struct profile *from;
+    uint32_t *frames; /* by function in `from` */
+    uint32_t labels;
+    uint32_t *stack;
+    size_t stack_capacity;
+};
+
+static int import_function(struct import *import, uint32_t id, const char *moved_path)
+{
+    const struct profile_function *original = profile_function(import->from, id);
+    const char *name = profile_string(import->from, original->name, NULL);
+    const char *path = moved_path ?: profile_string(import->from, original->path, NULL);
+    struct profile_function function = {.kind = original->kind};
+    struct profile_frame frame = {0};
+
+    if (profile_add_string(import->into, name, strlen(name), &function.name) ||
+        profile_add_string(import->into, path, strlen(path), &function.path) ||
+        profile_add_function(import->into, &function, &frame.function))
+        return -ENOMEM;
+    return profile_add_frame(import->into, &frame, &import->frames[id]);
+}
+
+static int import_sample(struct import *import, struct profile_sample sample)
+{
+    size_t depth;
+    const uint32_t *frames = profile_stack(import->from, sample.stack, &depth);
+
+    if (array_reserve(&import->stack, &import->stack_capacity, depth + 1))
+        return -ENOMEM;
+    for (size_t i = 0; i < depth; i++)
+        import->stack[i] = import->frames[profile_frame(import->from, frames[i])->function];
+    sample.labels = import->labels;
+    return profile_add_stack(import->into, import->stack, depth, &sample.stack)
+               ?: profile_add_sample(import->into, &sample);
+}
+
+static int import_side(struct profile *into, const struct profile *from, const char *side,
+                       const char **moved_paths)
+{
+    size_t count = profile_function_count(from);
+    struct import import = {into, from, .frames = calloc(count + 1, sizeof(uint32_t))};
+    int err =
+        import.frames ? profile_set_label(into, &import.labels, COMPARISON_LABEL, side) : -ENOMEM;
+
+    for (size_t id = 0; id < count && !err; id++)
+        err = import_function(&import, id, moved_paths ? moved_paths[id] : NULL);
+    for (size_t i = 0; i < profile_sample_count(from) && !err; i++)
+        err = import_sample(&import, *profile_sample(from, i));
+    free(import.frames);
+    free(import.stack);
+    return err;
+}
+
+static void add_sample(struct change *change, const struct profile *merged,
+                       const struct profile_sample *sample, enum side side)
+{
+    change->amounts[side] += amount_of(merged, sample);
+    change->counts[side] += sample->count;
+}
+
+/* The old side's samples come first. */
+static int count_changes(struct comparison *comparison, size_t old_samples)
+{
+    const struct profile *merged = comparison->merged;
+    size_t *seen_in = calloc(profile_function_count(merged) + 1, sizeof(*seen_in));
+
+    comparison->functions =
+        calloc(profile_function_count(merged) + 1, sizeof(*comparison->functions));
+    if (!seen_in || !comparison->functions) {
+        free(seen_in);
+        return -ENOMEM;
+    }
+    for (size_t i = 0; i < profile_sample_count(merged); i++) {
+        const struct profile_sample *sample = profile_sample(merged, i);
+        enum side side = i < old_samples ? SIDE_OLD : SIDE_NEW;
+        size_t depth;
+        const uint32_t *frames = profile_stack(merged, sample->stack, &depth);
+
+        add_sample(&comparison->whole, merged, sample, side);
+        for (size_t level = 0; level < depth; level++) {
+            uint32_t id = profile_frame(merged, frames[level])->function;
+
+            if (level == depth - 1)
+                add_sample(&comparison->functions[id].self, merged, sample, side);
+            if (seen_in[id] != i + 1)
+                add_sample(&comparison->functions[id].total, merged, sample, side);
+            seen_in[id] = i + 1;
+        }
+    }
+    free(seen_in);
+    return 0;
+}
+
+int comparison_run(struct comparison *comparison)
+{
+    const struct profile *old = comparison->sides[SIDE_OLD].profile;
+    const struct profile *new = comparison->sides[SIDE_NEW].profile;
+    struct profile_meta meta = {
+        .kind = profile_meta(new)->kind ?: profile_meta(old)->kind,
+        .period_ns = profile_meta(new)->period_ns,
+    };
+    const char **moved_paths = NULL;
+    size_t old_samples;
+    int err = profile_new(&meta, &comparison->merged) ?: moves_find(old, new, &moved_paths);
+
+    err = err ?: import_side(comparison->merged, old, "old", moved_paths);
+    free(moved_paths);
+    if (err)
+        return err;
+    old_samples = profile_sample_count(comparison->merged);
+    return import_side(comparison->merged, new, "new", NULL)
+               ?: count_changes(comparison, old_samples);
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    profile_free(comparison->merged);
+    free(comparison->functions);
+}
+
+double change_delta(const struct change *change)
+{
+    return (double)change->amounts[SIDE_NEW] - (double)change->amounts[SIDE_OLD];
+}
+
+/* A count of n samples varies by sqrt(n), so the time that they stand for by time / sqrt(n). */
+double change_margin(const struct change *change)
+{
+    double variance = 0;
+
+    for (int side = 0; side < SIDE_COUNT; side++)
+        variance += pow((double)change->amounts[side], 2) / (double)MAX(change->counts[side], 1);
+    return COMPARISON_SIGMAS * sqrt(variance);
+}
+
+bool change_is_noise(const struct change *change)
+{
+    return fabs(change_delta(change)) <= change_margin(change);
+}

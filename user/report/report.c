@@ -1,0 +1,191 @@
+#include "report/report.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "profile/amount.h"
+#include "profile/callgraph.h"
+#include "profile/origin.h"
+#include "report/words.h"
+
+enum {
+    /* Callers below 1% of the whole are left out. */
+    CALLER_THRESHOLD_DIVISOR = 100
+};
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct report_row *a = left, *b = right;
+    const struct report *report = context;
+
+    return (report->opts.sort_by_total ? COMPARE(b->total, a->total) : 0)
+               ?: COMPARE(b->self, a->self)
+               ?: COMPARE(b->total, a->total)
+               ?: function_compare(report->profile, a->function, b->function)
+               ?: COMPARE(a->line, b->line);
+}
+
+static void add_row(const struct report *report, struct report_table *table, struct report_row row)
+{
+    if (report->opts.sort_by_total ? row.total : row.self)
+        table->rows[table->count++] = row;
+}
+
+static void rank(struct report *report, struct report_table *table)
+{
+    qsort_r(table->rows, table->count, sizeof(*table->rows), compare_rows, report);
+    table->count = MIN(table->count, report->opts.limit);
+}
+
+/* Charges each sample to its innermost application line, keyed by function and line. */
+static int charge_application(const struct profile *profile, struct table *charges)
+{
+    bool *is_application = calloc(profile_function_count(profile) + 1, sizeof(bool));
+    int err = is_application ? 0 : -ENOMEM;
+
+    for (size_t id = 0; !err && id < profile_function_count(profile); id++)
+        is_application[id] = place_of_function(profile, id).origin == ORIGIN_APPLICATION;
+    for (size_t i = 0; !err && i < profile_sample_count(profile); i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        size_t level;
+        const uint32_t *frames = profile_stack(profile, sample->stack, &level);
+
+        while (level--) {
+            const struct profile_frame *frame = profile_frame(profile, frames[level]);
+            const uint32_t key[] = {frame->function, frame->line};
+            uint64_t *charge;
+
+            if (!is_application[frame->function])
+                continue;
+            if ((charge = table_put(charges, key, sizeof(key))))
+                *charge += amount_of(profile, sample);
+            else
+                err = -ENOMEM;
+            break;
+        }
+    }
+    free(is_application);
+    return err;
+}
+
+static int fill_tables(struct report *report, const struct callgraph *graph,
+                       const struct table *charges)
+{
+    const struct profile *profile = report->profile;
+
+    report->functions.rows = calloc(graph->function_count + 1, sizeof(struct report_row));
+    report->lines.rows = calloc(graph->line_count + 1, sizeof(struct report_row));
+    report->application.rows = calloc(graph->line_count + 1, sizeof(struct report_row));
+    if (!report->functions.rows || !report->lines.rows || !report->application.rows)
+        return -ENOMEM;
+    for (size_t id = 0; id < graph->function_count; id++)
+        add_row(report, &report->functions,
+                (struct report_row){id, profile_function(profile, id)->first_line,
+                                    cost_value(profile, graph->functions[id].self),
+                                    cost_value(profile, graph->functions[id].total)});
+    for (size_t i = 0; i < graph->line_count; i++) {
+        const struct callgraph_line *line = &graph->lines[i];
+        struct report_row row = {line->function, line->line, cost_value(profile, line->self),
+                                 cost_value(profile, line->total)};
+        const uint32_t key[] = {line->function, line->line};
+        const uint64_t *charge = table_get(charges, key, sizeof(key));
+
+        add_row(report, &report->lines, row);
+        if (charge) {
+            row.self = *charge;
+            add_row(report, &report->application, row);
+        }
+    }
+    rank(report, &report->functions);
+    rank(report, &report->lines);
+    rank(report, &report->application);
+    return 0;
+}
+
+static int compare_groups(const void *left, const void *right, void *profile)
+{
+    const struct report_group *a = left, *b = right;
+    int order = COMPARE(b->amount, a->amount);
+
+    for (size_t i = 0; i < ARRAY_SIZE(group_labels) && !order; i++)
+        order = strcmp(profile_label(profile, a->labels, group_labels[i]) ?: "",
+                       profile_label(profile, b->labels, group_labels[i]) ?: "");
+    return order;
+}
+
+static int fill_groups(struct report *report)
+{
+    const struct profile *profile = report->profile;
+    struct table groups = TABLE_OF(struct report_group);
+    int err = 0;
+
+    for (size_t i = 0; i < profile_sample_count(profile) && !err; i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        /* Strings are interned, so equal ones have one address. */
+        const char *key[ARRAY_SIZE(group_labels)];
+        struct report_group *group;
+
+        for (size_t part = 0; part < ARRAY_SIZE(key); part++)
+            key[part] = profile_label(profile, sample->labels, group_labels[part]);
+        if ((group = table_put(&groups, key, sizeof(key))))
+            *group =
+                (struct report_group){sample->labels, group->amount + amount_of(profile, sample)};
+        else
+            err = -ENOMEM;
+    }
+    if (!err && (report->groups = calloc(table_count(&groups) + 1, sizeof(*report->groups)))) {
+        for (size_t i = 0; i < table_count(&groups); i++)
+            report->groups[i] = *(struct report_group *)table_value_at(&groups, i);
+        qsort_r(report->groups, table_count(&groups), sizeof(*report->groups), compare_groups,
+                (void *)profile);
+        report->group_count = MIN(table_count(&groups), report->opts.limit);
+    }
+    table_free(&groups);
+    return report->groups ? 0 : -ENOMEM;
+}
+
+static int fill_callers(struct report *report)
+{
+    const struct calltree_opts opts = {
+        .callers = true,
+        .min_amount = report->total / CALLER_THRESHOLD_DIVISOR +
+                      (report->total % CALLER_THRESHOLD_DIVISOR != 0),
+        .max_depth = report->opts.depth + 1,
+    };
+    struct calltree *tree = &report->callers;
+    int err = calltree_build(tree, report->profile, &opts);
+
+    for (size_t i = 0, roots = 0; i < tree->count; i++)
+        if (tree->nodes[i].depth == 0 && roots++ == report->opts.limit)
+            tree->count = i;
+    return err;
+}
+
+int report_build(struct report *report, const struct profile *profile,
+                 const struct report_opts *opts)
+{
+    struct table charges = TABLE_OF(uint64_t);
+    struct callgraph *graph = NULL;
+    int err = callgraph_new(profile, CALLGRAPH_EDGES_NONE, &graph);
+
+    *report = (struct report){.profile = profile, .opts = *opts};
+    if (err)
+        return err;
+    report->total = cost_value(profile, graph->total);
+    report->samples = graph->total.count;
+    err = charge_application(profile, &charges) ?: fill_tables(report, graph, &charges);
+    callgraph_free(graph);
+    table_free(&charges);
+    return err ?: fill_groups(report) ?: fill_callers(report);
+}
+
+void report_free(struct report *report)
+{
+    free(report->groups);
+    free(report->functions.rows);
+    free(report->lines.rows);
+    free(report->application.rows);
+    calltree_free(&report->callers);
+}

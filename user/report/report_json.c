@@ -1,0 +1,125 @@
+#include <errno.h>
+
+#include "base/json.h"
+#include "profile/merge.h"
+#include "profile/origin.h"
+#include "report/report.h"
+#include "report/source.h"
+#include "report/words.h"
+
+/* jansson's setters take NULL for a failure, so each builder passes one on and checks once. */
+static json_t *unless_failed(json_t *value, int failed)
+{
+    if (!failed)
+        return value;
+    json_decref(value);
+    return NULL;
+}
+
+static json_t *place_json(const struct profile *profile, uint32_t id, uint32_t line)
+{
+    const struct profile_function *function = profile_function(profile, id);
+
+    return json_pack("{so so sI ss}", "function",
+                     json_untrusted(profile_string(profile, function->name, NULL)), "path",
+                     json_untrusted(profile_string(profile, function->path, NULL)), "line",
+                     (json_int_t)line, "origin", origin_key(place_of_function(profile, id).origin));
+}
+
+static int set_number(json_t *object, const char *key, uint64_t number)
+{
+    return json_object_set_new(object, key, json_integer((json_int_t)number));
+}
+
+static int set_source(json_t *object, const struct report *report, const struct report_row *row)
+{
+    struct buffer source = {0};
+    enum source_result result =
+        report->opts.no_source ? SOURCE_MISSING
+                               : source_line(report->profile, row->function, row->line, &source);
+    int failed =
+        json_object_set_new(object, "source", result ? json_string(source.data) : json_null()) ||
+        json_object_set_new(object, "source_is_newer", json_boolean(result == SOURCE_NEWER));
+
+    buffer_free(&source);
+    return failed;
+}
+
+static json_t *table_json(const struct report *report, const struct report_table *table)
+{
+    json_t *rows = json_array();
+    int failed = 0;
+
+    for (size_t i = 0; i < table->count; i++) {
+        const struct report_row *row = &table->rows[i];
+        json_t *object = place_json(report->profile, row->function, row->line);
+
+        failed |= set_number(object, "self", row->self) || set_number(object, "total", row->total);
+        if (table != &report->functions)
+            failed |= set_source(object, report, row);
+        failed |= json_array_append_new(rows, object);
+    }
+    return unless_failed(rows, failed);
+}
+
+static json_t *groups_json(const struct report *report)
+{
+    json_t *groups = json_array();
+    int failed = 0;
+
+    for (size_t i = 0; i < report->group_count; i++) {
+        json_t *object = json_object();
+
+        for (size_t key = 0; key < ARRAY_SIZE(group_labels); key++) {
+            const char *value =
+                profile_label(report->profile, report->groups[i].labels, group_labels[key]);
+
+            if (value)
+                failed |= json_object_set_new(object, group_labels[key], json_untrusted(value));
+        }
+        failed |= set_number(object, "total", report->groups[i].amount);
+        failed |= json_array_append_new(groups, object);
+    }
+    return unless_failed(groups, failed);
+}
+
+/* The nodes at `depth` from `*next` on. Recursion is bounded by the depth that was asked for. */
+static json_t *callers_json(const struct report *report, size_t *next, size_t depth)
+{
+    json_t *nodes = json_array();
+    int failed = 0;
+
+    while (*next < report->callers.count && report->callers.nodes[*next].depth == depth) {
+        const struct calltree_node *node = &report->callers.nodes[(*next)++];
+        json_t *object = place_json(report->profile, node->function, node->line);
+
+        failed |= set_number(object, "value", node->amount);
+        failed |= json_object_set_new(object, "callers", callers_json(report, next, depth + 1));
+        failed |= json_array_append_new(nodes, object);
+    }
+    return unless_failed(nodes, failed);
+}
+
+int report_write_json(const struct report *report, FILE *out)
+{
+    const struct profile_meta *meta = profile_meta(report->profile);
+    size_t next = 0;
+    json_t *root = json_pack("{ss? ss}", "kind", meta->kind ? profile_kind_name(meta->kind) : NULL,
+                             "unit", meta->period_ns ? "nanoseconds" : "samples");
+    int failed =
+        set_number(root, "total", report->total) || set_number(root, "samples", report->samples) ||
+        set_number(root, "period_ns", meta->period_ns) ||
+        set_number(root, "duration_ns", meta->duration_ns) ||
+        json_object_set_new(root, "processes", groups_json(report)) ||
+        json_object_set_new(root, "functions", table_json(report, &report->functions)) ||
+        json_object_set_new(root, "lines", table_json(report, &report->lines)) ||
+        json_object_set_new(root, "application_lines", table_json(report, &report->application)) ||
+        json_object_set_new(root, "callers", callers_json(report, &next, 0));
+
+    if (!failed && json_dumpf(root, out, JSON_INDENT(2)) == 0)
+        putc('\n', out);
+    else
+        failed |= !ferror(out);
+    json_decref(root);
+    return failed ? -ENOMEM : 0;
+}

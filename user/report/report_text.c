@@ -1,0 +1,114 @@
+#include <string.h>
+
+#include "profile/amount.h"
+#include "profile/origin.h"
+#include "report/report.h"
+#include "report/source.h"
+#include "report/words.h"
+
+static void append_amount(struct buffer *out, const struct report *report, uint64_t amount)
+{
+    buffer_printf(out, "%10s %5.1f%%", amount_figure(report->profile, amount).text,
+                  percent_of(amount, report->total));
+}
+
+static bool append_group_name(struct buffer *out, const struct profile *profile, uint32_t labels)
+{
+    size_t before = out->size;
+
+    for (size_t i = 0; i < ARRAY_SIZE(group_labels); i++) {
+        const char *value = profile_label(profile, labels, group_labels[i]);
+
+        if (value) {
+            buffer_append_text(out, "  ");
+            words_text(out, value);
+        }
+    }
+    return out->size > before;
+}
+
+static void append_groups(struct buffer *out, const struct report *report)
+{
+    struct buffer name = {0};
+
+    for (size_t i = 0; i < report->group_count; i++) {
+        buffer_clear(&name);
+        if (!append_group_name(&name, report->profile, report->groups[i].labels) &&
+            report->groups[i].amount == report->total)
+            break;
+        buffer_append_text(out, i ? "" : "\nProcesses\n");
+        append_amount(out, report, report->groups[i].amount);
+        buffer_printf(out, "%s\n", name.size ? name.data : "  (other)");
+    }
+    buffer_free(&name);
+}
+
+static void append_source(struct buffer *out, const struct report *report,
+                          const struct report_row *row)
+{
+    struct buffer source = {0};
+    enum source_result result = source_line(report->profile, row->function, row->line, &source);
+
+    if (result != SOURCE_MISSING)
+        buffer_printf(out, "%46s| %s%s\n", "", source.data,
+                      result == SOURCE_NEWER ? "   [file is newer than the profile]" : "");
+    buffer_free(&source);
+}
+
+static void append_table(struct buffer *out, const struct report *report,
+                         const struct report_table *table, const char *title)
+{
+    bool of_lines = table != &report->functions;
+
+    if (!table->count)
+        return;
+    buffer_printf(out, "\n%s\n%17s%17s  %-8s%s\n", title, "Self", "Total", "Origin",
+                  of_lines ? "Line" : "Function");
+    for (size_t i = 0; i < table->count; i++) {
+        const struct report_row *row = &table->rows[i];
+
+        append_amount(out, report, row->self);
+        append_amount(out, report, row->total);
+        buffer_printf(out, "  %-8s",
+                      origin_key(place_of_function(report->profile, row->function).origin));
+        words_function(out, report->profile, row->function, row->line);
+        buffer_append_text(out, "\n");
+        if (of_lines && !report->opts.no_source)
+            append_source(out, report, row);
+    }
+}
+
+static void append_callers(struct buffer *out, const struct report *report)
+{
+    if (report->callers.count)
+        buffer_append_text(out, "\nCallers of the hot functions\n");
+    for (size_t i = 0; i < report->callers.count; i++) {
+        const struct calltree_node *node = &report->callers.nodes[i];
+
+        append_amount(out, report, node->amount);
+        buffer_printf(out, "  %*s%s", (int)node->depth * 2, "", node->depth ? "<- " : "");
+        words_function(out, report->profile, node->function, node->line);
+        buffer_append_text(out, "\n");
+    }
+}
+
+static bool same_rows(const struct report_table *a, const struct report_table *b)
+{
+    return a->count == b->count && memcmp(a->rows, b->rows, a->count * sizeof(*a->rows)) == 0;
+}
+
+int report_write_text(const struct report *report, FILE *out)
+{
+    struct buffer text = {0};
+
+    words_summary(&text, report->profile, report->total, report->samples);
+    buffer_append_text(&text, "\n");
+    append_groups(&text, report);
+    append_table(&text, report, &report->functions, "Hot functions");
+    append_table(&text, report, &report->lines, "Hot lines");
+    if (!same_rows(&report->application, &report->lines))
+        append_table(&text, report, &report->application,
+                     "Application lines, with their calls to other code counted as self");
+    append_callers(&text, report);
+    return words_flush(&text, out);
+}
