@@ -5,7 +5,7 @@ import json
 from .live import total
 from .paths import WORKLOADS
 
-DRIVER = str(WORKLOADS / "witnessed.py")
+DRIVER = WORKLOADS / "witnessed.py"
 
 
 class Witnessed:
@@ -24,7 +24,7 @@ class Witnessed:
 
     def _is_possible(self, stack):
         root = stack.frames[0]
-        if root[:2] != ("<module>", DRIVER) and not root.name.endswith("_bootstrap"):
+        if root[:2] != ("<module>", str(DRIVER)) and not root.name.endswith("_bootstrap"):
             return False
         own = [frame for frame in stack.frames if not frame.path.startswith(self._library)]
         if not own:

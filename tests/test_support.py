@@ -1,0 +1,68 @@
+"""The judges that other tests rely on can fail."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, Frame, Stack, parse_folded, python
+from support.spin import frame_at
+from support.witness import DRIVER, Witnessed
+
+
+def test_the_folded_parser_decodes():
+    assert parse_folded(b'process 7:"a%3Bb";f%20g (/x%3A%FF:3) 2\n') == [
+        Stack(7, "a;b", (Frame("f g", "/x:\udcff", 3),), 2)
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"f (x:1) 1",
+        b"f (x:1) 0\n",
+        b"f (x) 1\n",
+        b"f g (x:1) 1\n",
+        b"f (x:y:1) 1\n",
+        b"f (50%:1) 1\n",
+        b"f (\t:1) 1\n",
+        b"f (\xff:1) 1\n",
+        b"f (x:1);;g (x:1) 1\n",
+        b'process 1:"a" 1\n',
+        b'process 1:"a"b";f (x:1) 1\n',
+        b"\n",
+    ],
+)
+def test_the_folded_parser_rejects(data):
+    with pytest.raises(ValueError):
+        parse_folded(data)
+
+
+@pytest.mark.parametrize("ci, status", [("", 0), ("1", 1)])
+def test_a_skip_is_reported_and_fails_in_ci(tmp_path, ci, status):
+    (tmp_path / "test_it.py").write_text("import support\ndef test(): support.tool('no-such')\n")
+    options = ["-c", ROOT / "tests/pytest.ini", "-p", "conftest", tmp_path]
+    environment = {**os.environ, "CI": ci, "PYTHONPATH": str(ROOT / "tests")}
+    command = [sys.executable, "-B", "-m", "pytest", *options]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == status
+    assert "no-such is not installed" in done.stdout
+
+
+@pytest.mark.live
+def test_the_witness_rejects_a_leaf_on_the_wrong_callers(lab):
+    target = Witnessed(lab, python("3.12"), "reentry")
+    weigh = frame_at("weigh", target.source, "# hot")
+    by_key = frame_at("by_key", target.source, "sorted(range(3)")
+    by_map = frame_at("by_map", target.source, "list(map(")
+    callers = (frame_at("<module>", DRIVER, '["step"]'), frame_at("step", target.source, " way()"))
+    right = Stack(None, None, (*callers, by_key, weigh), 10000)
+    target.assert_exact([right])
+    for wrong in (
+        (*callers, by_map, weigh),
+        (*callers, by_key._replace(line=by_key.line + 1), weigh),
+        (*callers, by_key, weigh._replace(line=by_key.line)),
+        (by_key, weigh),
+    ):
+        with pytest.raises(AssertionError):
+            target.assert_exact([right, Stack(None, None, wrong, 1)])
