@@ -11,10 +11,14 @@
 
 int outputs_set_format(struct outputs *outputs, const char *name)
 {
+    struct buffer names = {0};
+
     outputs->format = format_by_name(name);
     if (outputs->format)
         return 0;
-    log_error("'%s' is not a format; see --help for the list", name);
+    format_names(&names);
+    log_error("'%s' is not a format; use %s", name, buffer_text(&names));
+    buffer_free(&names);
     return -EINVAL;
 }
 

@@ -5,7 +5,7 @@
 #include "format/span.h"
 #include "profile/profile.h"
 
-#define FOLDED_NAME_SPECIALS "%; "
+#define FOLDED_NAME_SPECIALS "%; #" /* a line that starts with # is a comment */
 #define FOLDED_PATH_SPECIALS "%;():"
 #define FOLDED_COMMAND_SPECIALS "%;\""
 

@@ -400,7 +400,8 @@ static bool skips_rest_of_frame(struct reader *reader, struct span line)
     const struct token *known;
     struct folded_frame frame;
     uint64_t count;
-    bool ends_record = take_count(&text, &count) && span_size(text) && text.end[-1] == ')';
+    bool ends_record = take_count(&text, &count) && span_size(text) &&
+                       (text.end[-1] == ')' || text.end[-1] == '"');
 
     rest = (struct span){line.at, MAX(text.end, line.at)};
     first = span_split(&rest, ';');
@@ -409,7 +410,8 @@ static bool skips_rest_of_frame(struct reader *reader, struct span line)
         return false;
     frame = folded_frame_parse(first);
     if (reader->state == AFTER_JUNK) {
-        bool has_name = span_size(frame.name) && !span_find(frame.name, " ");
+        bool has_name =
+            span_size(frame.name) && !span_find(frame.name, " ") && !span_find(frame.name, "\"");
 
         if (ends_record ? has_name : !reader->has_locations)
             return false;

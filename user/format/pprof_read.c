@@ -53,7 +53,7 @@ bool pprof_recognizes(const struct source *source)
 
     if (!source->size || !memchr(tags, source->data[0], sizeof(tags) - 1))
         return false;
-    /* Small field numbers and lengths are bytes that text never has. */
+    /* Small field numbers and lengths come at once, and are bytes that text never has. */
     for (size_t i = 0; i < MIN(source->size, SNIFFED_BYTES); i++)
         if ((unsigned char)source->data[i] < '\t')
             return true;

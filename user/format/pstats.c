@@ -176,13 +176,11 @@ static int write_functions(struct writer *writer, FILE *out)
     return 0;
 }
 
-int pstats_write(const struct profile *profile, FILE *out)
+static int write_profile(const struct profile *profile, FILE *out)
 {
     struct writer writer = {.profile = profile};
     int err = callgraph_new(profile, CALLGRAPH_EDGES_BY_FUNCTION, &writer.graph);
 
-    if (!profile_meta(profile)->period_ns)
-        log_warning("with no sampling rate, pstats shows each sample as a second; give --rate");
     err = err ?: make_keys(&writer);
     err = err ?: write_functions(&writer, out);
     callgraph_free(writer.graph);
@@ -190,4 +188,29 @@ int pstats_write(const struct profile *profile, FILE *out)
     buffer_free(&writer.bytes);
     buffer_free(&writer.text);
     return err;
+}
+
+/* pstats refuses a file without functions, so it gets one that took no time. */
+static int write_empty(FILE *out)
+{
+    struct profile_sample sample = {0};
+    struct profile *profile = NULL;
+    uint32_t frame;
+    int err = profile_new(&(struct profile_meta){0}, &profile);
+
+    err = err ?: profile_add_marker(profile, PROFILE_MARKER_NO_PYTHON, &frame);
+    err = err ?: profile_add_stack(profile, &frame, 1, &sample.stack);
+    err = err ?: profile_add_sample(profile, &sample);
+    err = err ?: write_profile(profile, out);
+    profile_free(profile);
+    return err;
+}
+
+int pstats_write(const struct profile *profile, FILE *out)
+{
+    if (!profile_sample_count(profile))
+        return write_empty(out);
+    if (!profile_meta(profile)->period_ns)
+        log_warning("with no sampling rate, pstats shows each sample as a second; give --rate");
+    return write_profile(profile, out);
 }

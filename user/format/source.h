@@ -7,7 +7,7 @@
 #include "format/read.h"
 
 enum {
-    SNIFFED_BYTES = 256, /* how much of the start decides the format */
+    SNIFFED_BYTES = 48, /* how much of the start decides the format */
     READ_MAX_DEPTH = 65536,
     READ_MAX_LINE_MIB = 16,
     READ_MAX_NAME_KIB = 256,
