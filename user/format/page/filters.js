@@ -84,6 +84,10 @@ class Highlight {
   }
 
   tally(samples) {
-    return tallyOf(samples.filter((sample) => this.profile.stacks[sample.stack].some((frame) => this.frames[frame])));
+    const { store, starts } = this.profile.stacks, { frames } = this;
+    return tallyOf(samples.filter(({ stack }) => {
+      for (let at = starts[stack]; at < starts[stack + 1]; at++) if (frames[store[at]]) return true;
+      return false;
+    }));
   }
 }

@@ -99,6 +99,7 @@ class FlameGraph {
     context.scale(devicePixelRatio, devicePixelRatio);
     context.font = `12px ${style.fontFamily}`;
     context.textBaseline = "middle";
+    context.letterSpacing = "0.01px"; // turns ligatures off, as in page.css
     const first = Math.max(0, Math.floor(scroller.scrollTop / ROW_HEIGHT));
     this.rows.slice(first, first + Math.ceil(height / ROW_HEIGHT) + 1).forEach((row, index) => {
       for (const box of row) this.paintBox(context, colour, box, (first + index) * ROW_HEIGHT - scroller.scrollTop);

@@ -6,7 +6,8 @@ function loadProfile(data) {
     library: libraryOf(data.origins[origin].key, shortPath),
   }));
   const frames = data.frames.map(([id, line]) => ({ fn: functions[id], line }));
-  const samples = data.samples.map(([stack, labels, count, value]) => ({
+  // In the order of their stacks, so that a pass over them reads memory in order.
+  const samples = data.samples.sort((a, b) => a[0] - b[0]).map(([stack, labels, count, value]) => ({
     stack, labels: data.labels[labels], count, value,
     isOld: Boolean(data.comparison) && data.labels[labels][data.comparison.label] === "old",
   }));
@@ -20,21 +21,27 @@ function libraryOf(origin, shortPath) {
 }
 
 // Each stack is the number of frames that it shares with the one before, then its other frames.
+// Unpacked, stack n runs from starts[n] to starts[n + 1] in `store`.
 function unpackStacks(packed) {
-  const store = new Int32Array(packed.reduce((size, stack) => size + stack[0] + stack.length - 1, 0));
-  let start = 0, previous = 0;
-  return packed.map((stack) => {
-    const shared = stack[0], end = start + shared + stack.length - 1;
-    store.copyWithin(start, previous, previous + shared);
-    for (let i = 1; i < stack.length; i++) store[start + shared + i - 1] = stack[i];
-    [previous, start] = [start, end];
-    return store.subarray(previous, end);
+  const starts = new Int32Array(packed.length + 1);
+  packed.forEach((stack, n) => { starts[n + 1] = starts[n] + stack[0] + stack.length - 1; });
+  const store = new Int32Array(starts[packed.length]);
+  packed.forEach((stack, n) => {
+    const shared = stack[0];
+    if (shared) store.copyWithin(starts[n], starts[n - 1], starts[n - 1] + shared);
+    for (let i = 1; i < stack.length; i++) store[starts[n] + shared + i - 1] = stack[i];
   });
+  return { store, starts };
 }
 
 // A sum of samples. In a comparison `value` is the new profile's part and `old` the rest.
 class Tally {
-  value = 0; old = 0; count = 0; oldCount = 0;
+  constructor(value = 0, count = 0, old = 0, oldCount = 0) {
+    this.value = value;
+    this.count = count;
+    this.old = old;
+    this.oldCount = oldCount;
+  }
 
   add(sample) {
     if (sample.isOld) {
@@ -63,23 +70,31 @@ function tallyOf(samples) {
 
 // Self and total for each line or function. Recursion counts once in a stack.
 function hotSpots(profile, samples, byLine) {
-  const spots = new Array(byLine ? profile.frames.length : profile.functions.length).fill(null);
-  const seenIn = new Int32Array(spots.length).fill(-1);
-  samples.forEach((sample, index) => {
-    const stack = profile.stacks[sample.stack];
-    for (let level = stack.length - 1; level >= 0; level--) {
-      const id = byLine ? stack[level] : profile.functionOf[stack[level]];
+  const { frames, functions, functionOf, stacks: { store, starts } } = profile;
+  const size = byLine ? frames.length : functions.length;
+  const seenIn = new Int32Array(size).fill(-1);
+  // Flat arrays, in the order of Tally's fields: this loop visits every frame of every stack.
+  const selfs = new Float64Array(4 * size), totals = new Float64Array(4 * size);
+  samples.forEach(({ stack, value, count, isOld }, index) => {
+    const first = starts[stack], last = starts[stack + 1] - 1, side = isOld ? 2 : 0;
+    for (let at = last; at >= first; at--) {
+      const id = byLine ? store[at] : functionOf[store[at]], slot = 4 * id + side;
       if (seenIn[id] === index) continue;
       seenIn[id] = index;
-      const spot = spots[id] ??= {
-        ...(byLine ? profile.frames[id] : { fn: profile.functions[id], line: 0 }),
-        self: new Tally(), total: new Tally(),
-      };
-      spot.total.add(sample);
-      if (level === stack.length - 1) spot.self.add(sample);
+      totals[slot] += value;
+      totals[slot + 1] += count;
+      if (at !== last) continue;
+      selfs[slot] += value;
+      selfs[slot + 1] += count;
     }
   });
-  return spots.filter(Boolean);
+  const tallyAt = (sums, at) => new Tally(sums[at], sums[at + 1], sums[at + 2], sums[at + 3]);
+  const spots = [];
+  seenIn.forEach((index, id) => index >= 0 && spots.push({
+    fn: byLine ? frames[id].fn : functions[id], line: byLine ? frames[id].line : 0,
+    self: tallyAt(selfs, 4 * id), total: tallyAt(totals, 4 * id),
+  }));
+  return spots;
 }
 
 function processName({ command, pid }) {
@@ -111,7 +126,7 @@ class FlameTree {
   }
 
   makeNode(parent, samples, identity) {
-    const total = tallyOf(samples);
+    const total = samples === parent?.samples ? parent.total : tallyOf(samples);
     return {
       name: identity.name ?? identity.fn.name, fn: identity.fn ?? null, line: identity.line ?? 0,
       parent, depth: parent ? parent.depth + 1 : 0, samples, total, width: this.widthOf(total), children: null,
@@ -121,9 +136,10 @@ class FlameTree {
   // What a sample has at `depth`: a group's name, a frame's or function's id, or nothing.
   keyAt(sample, depth) {
     if (depth < this.firstFrameDepth) return this.groupOf(sample.labels) || "other";
-    const stack = this.stacks[sample.stack], level = depth - this.firstFrameDepth;
-    if (level >= stack.length) return null;
-    const frame = stack[this.options.inverted ? stack.length - 1 - level : level];
+    const { store, starts } = this.stacks, start = starts[sample.stack], end = starts[sample.stack + 1];
+    const level = depth - this.firstFrameDepth;
+    if (start + level >= end) return null;
+    const frame = store[this.options.inverted ? end - 1 - level : start + level];
     return this.options.lines ? frame : this.profile.functionOf[frame];
   }
 
@@ -132,19 +148,23 @@ class FlameTree {
     return this.options.lines ? this.profile.frames[key] : { fn: this.profile.functions[key] };
   }
 
+  split(samples, depth) {
+    const parts = new Map(), first = samples.length ? this.keyAt(samples[0], depth) : null;
+    // Most frames have one callee, which can share its caller's list.
+    if (first !== null && samples.every((sample) => this.keyAt(sample, depth) === first)) return parts.set(first, samples);
+    for (const sample of samples) {
+      const key = this.keyAt(sample, depth), part = parts.get(key);
+      if (part) part.push(sample);
+      else if (key !== null) parts.set(key, [sample]);
+    }
+    return parts;
+  }
+
   // Widest first.
   childrenOf(node) {
     if (node.children) return node.children;
-    const parts = new Map();
-    for (const sample of node.samples) {
-      const key = this.keyAt(sample, node.depth + 1);
-      if (key === null) continue;
-      const part = parts.get(key);
-      if (part) part.push(sample);
-      else parts.set(key, [sample]);
-    }
-    node.children = Array.from(parts, ([key, samples]) =>
-      this.makeNode(node, samples.length === node.samples.length ? node.samples : samples, this.identityOf(key)));
+    node.children = Array.from(this.split(node.samples, node.depth + 1),
+      ([key, samples]) => this.makeNode(node, samples, this.identityOf(key)));
     return node.children.sort((a, b) => b.width - a.width);
   }
 
@@ -155,8 +175,13 @@ class FlameTree {
 }
 
 function collapseStacks({ stacks, frames }) {
-  return stacks.map((stack) => stack.filter((frame, level) => {
-    const library = frames[frame].fn.library;
-    return !level || !library || library !== frames[stack[level - 1]].fn.library;
-  }));
+  const store = new Int32Array(stacks.store.length), starts = new Int32Array(stacks.starts.length);
+  for (let n = 1, kept = 0; n < starts.length; starts[n++] = kept) {
+    for (let at = stacks.starts[n - 1], previous = null; at < stacks.starts[n]; at++) {
+      const { library } = frames[stacks.store[at]].fn;
+      if (!library || library !== previous) store[kept++] = stacks.store[at];
+      previous = library;
+    }
+  }
+  return { store, starts };
 }

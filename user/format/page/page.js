@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 
 class Page {
   constructor(profile) {
-    Object.assign(this, { profile, highlight: null, picked: null, firstTab: true, hovered: null });
+    Object.assign(this, { profile, found: null, highlight: null, picked: null, firstTab: true, hovered: null });
     this.chosenSamples = addFilters(profile, byId("filters"), () => this.rebuild());
     this.graph = new FlameGraph(byId("graph"), byId("flame"), this);
     this.table = new SpotTable(byId("rows"), (spot) => this.pick(spot));
@@ -15,7 +15,9 @@ class Page {
   }
 
   fitControls() {
-    const { comparison, labels } = this.profile;
+    const { comparison, labels, stacks: { starts } } = this.profile;
+    const depth = starts.reduce((deepest, end, n) => Math.max(deepest, end - (starts[n - 1] ?? 0)), 0);
+    byId("graph").style.height = `min(64%, ${(depth + 3) * ROW_HEIGHT}px)`;
     byId("grouping").hidden = new Set(labels.map((set) => processName(set) + GROUPINGS.thread(set) + (set.container_id ?? ""))).size < 2;
     if (!comparison) return;
     byId("widths").hidden = false;
@@ -78,7 +80,8 @@ class Page {
   search() {
     const query = byId("search").value;
     this.picked = null;
-    this.setHighlight(query ? textMatcher(query) : null);
+    this.found = query ? new Highlight(this.profile, textMatcher(query)) : null;
+    this.setHighlight(this.found);
   }
 
   // A click on a row marks its function or line in the graph; a second click clears it.
@@ -86,13 +89,13 @@ class Page {
     const matches = ({ fn, line }) => fn === spot.fn && (!spot.line || line === spot.line);
     if (this.picked?.fn === spot.fn && this.picked.line === spot.line) return this.search();
     this.picked = spot;
-    this.setHighlight(matches);
+    this.setHighlight(new Highlight(this.profile, matches));
     const depth = this.graph.rows.findIndex((row) => row.some(({ node }) => node?.fn && this.highlight.has(node)));
     if (depth >= 0) byId("graph").scrollTop = depth * ROW_HEIGHT - byId("graph").clientHeight / 2;
   }
 
-  setHighlight(matches) {
-    this.highlight = matches && new Highlight(this.profile, matches);
+  setHighlight(highlight) {
+    this.highlight = highlight;
     this.graph.paint();
     this.showSpots();
   }
@@ -108,8 +111,7 @@ class Page {
 
   showSpots() {
     const { profile, highlight, picked } = this, whole = this.tree.root.total, part = this.firstTab ? "self" : "total";
-    const query = byId("search").value, listed = query ? textMatcher(query) : () => true;
-    const spots = this.spots.filter((spot) => listed(spot) || (!picked && highlight.has(spot)));
+    const spots = this.found ? this.spots.filter((spot) => this.found.has(spot)) : this.spots;
     const isPicked = (spot) => spot.fn === picked?.fn && spot.line === picked.line;
     if (profile.comparison) {
       this.table.show(comparisonColumns(profile, whole, part), spots.filter((spot) => spot[part].old || spot[part].value), isPicked);

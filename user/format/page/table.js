@@ -1,6 +1,6 @@
 // The sortable table of hot lines or functions, or of changes in a comparison.
 
-const MOST_ROWS = 200;
+const MOST_ROWS = 100;
 
 // A column has a title, a class, what it sorts by, and its cell. `whole` is the Tally of 100%.
 function placeColumns() {

@@ -1,0 +1,65 @@
+"""Profiles whose figures are known, and a way to run the commands on them."""
+
+import subprocess
+from urllib.parse import quote
+
+import support
+
+SITE = "/opt/env/lib/python3.12/site-packages"
+SERVE = f"serve ({SITE}/gunicorn/base.py:10);handle ({SITE}/gunicorn/sync.py:20)"
+VIEW = f"{SERVE};view (/srv/shop/views.py:5)"
+DUMPS = "dumps (/opt/env/lib/python3.12/json/encoder.py:200)"
+
+
+def _root(pid, command, thread):
+    return f'process {pid}:"{command}";[thread:{pid}{len(thread)}:{thread}] (<pybpfprof>:0)'
+
+
+# 1,000 samples: two workers of one command, and a job that recurses.
+SHOP = f"""\
+{_root(11, "gunicorn shop", "MainThread")};{VIEW};price (/srv/shop/cart.py:7) 300
+{_root(12, "gunicorn shop", "MainThread")};{VIEW};price (/srv/shop/cart.py:7) 200
+{_root(12, "gunicorn shop", "MainThread")};{VIEW};price (/srv/shop/cart.py:8) 50
+{_root(12, "gunicorn shop", "pool")};{VIEW};{DUMPS} 250
+{_root(20, "cron", "MainThread")};walk (/srv/job.py:3);walk (/srv/job.py:3);walk (/srv/job.py:4) 200
+"""
+
+HOSTILE_NAMES = [
+    "</script><script>document.title='owned'</script>",
+    "<img src=x onerror=document.title='owned'>",
+    "<!--<script>",
+    "]]>&amp;\"'\\",
+    "@DATA@",
+    "关键函数",
+]
+
+
+def _encoded(name):
+    return "".join(quote(c, safe="") if c in "%; " else c for c in name)
+
+
+HOSTILE = "".join(
+    f'process {pid}:"<b>{pid}</b>";{_encoded(name)} (/srv/<i>.py:1) 100\n'
+    for pid, name in enumerate([*HOSTILE_NAMES, "red\x1b[31m\u202e"], 1)
+).replace("\x1b", "%1B")
+
+
+def run(*arguments, status=0, **options):
+    command = [support.BINARY, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60, **options)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def write(path, text):
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def job(folder, name, root="/srv/1", shift=0, **samples):
+    """A folded file in which main() calls each of the named functions."""
+    lines = (
+        f"main ({root}/job.py:{1 + shift});{function} ({root}/job.py:{10 + shift}) {count}\n"
+        for function, count in samples.items()
+    )
+    return write(folder / f"{name}.folded", "".join(lines))

@@ -1,0 +1,374 @@
+#include "top/screen.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#define NCURSES_WIDECHAR 1
+#include <curses.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "profile/amount.h"
+
+enum {
+    KEY_ESCAPE = 27,
+    KEY_RUBOUT = 127,
+    KEY_CONTROL_L = 12,
+    ESCAPE_DELAY_MS = 50,
+    MAX_MESSAGES = 32,
+    SUMMARY_PROCESSES = 4,
+    COLUMN_WIDTH = 10,
+};
+
+struct message {
+    enum log_level level;
+    char text[512];
+};
+
+struct screen {
+    SCREEN *terminal;
+    bool has_colour;
+    bool paused;
+    bool by_line;
+    bool listing_processes;
+    bool typing;
+    char filter[64];
+    enum tally_column order;
+    size_t first_row;
+    size_t page_rows;
+    size_t cursor;           /* in the list of processes */
+    uint64_t cursor_process; /* which the cursor follows as the order changes; 0 once it moves */
+    uint64_t process;        /* whose functions are shown */
+    struct message messages[MAX_MESSAGES]; /* the latest, in a ring */
+    size_t message_count;
+};
+
+static void keep_message(void *context, enum log_level level, const char *text)
+{
+    struct screen *screen = context;
+    struct message *message = &screen->messages[screen->message_count++ % MAX_MESSAGES];
+
+    message->level = level;
+    snprintf(message->text, sizeof(message->text), "%s", text);
+}
+
+static bool start_colour(void)
+{
+    static const short colours[ORIGIN_COUNT] = {COLOR_YELLOW,  COLOR_CYAN, COLOR_GREEN,
+                                                COLOR_MAGENTA, COLOR_RED,  -1};
+
+    if (*(getenv("NO_COLOR") ?: "") || !has_colors() || start_color() == ERR ||
+        use_default_colors() == ERR)
+        return false;
+    for (int origin = 0; origin < ORIGIN_COUNT; origin++)
+        init_pair(origin + 1, colours[origin], -1);
+    return true;
+}
+
+int screen_open(struct screen **out)
+{
+    struct screen *screen = calloc(1, sizeof(*screen));
+
+    setlocale(LC_CTYPE, "");
+    if (screen)
+        screen->terminal = newterm(NULL, stdout, stdin);
+    if (!screen || !screen->terminal) {
+        log_error("cannot drive a terminal of type '%s'; set TERM to a known one, such as xterm",
+                  getenv("TERM") ?: "");
+        free(screen);
+        return -ENOTTY;
+    }
+    cbreak();
+    noecho();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    nodelay(stdscr, TRUE);
+    set_escdelay(ESCAPE_DELAY_MS);
+    screen->has_colour = start_colour();
+    log_set_sink(keep_message, screen);
+    *out = screen;
+    return 0;
+}
+
+void screen_free(struct screen *screen)
+{
+    if (!screen)
+        return;
+    endwin();
+    delscreen(screen->terminal);
+    log_set_sink(log_to_stderr, NULL);
+    for (size_t left = MIN(screen->message_count, MAX_MESSAGES); left; left--) {
+        const struct message *message =
+            &screen->messages[(screen->message_count - left) % MAX_MESSAGES];
+
+        log_to_stderr(NULL, message->level, message->text);
+    }
+    free(screen);
+}
+
+bool screen_is_paused(const struct screen *screen)
+{
+    return screen->paused;
+}
+
+static void type_key(struct screen *screen, int key)
+{
+    size_t length = strlen(screen->filter);
+
+    screen->first_row = 0;
+    if (key == '\n' || key == KEY_ENTER || key == KEY_ESCAPE) {
+        screen->typing = false;
+        length = key == KEY_ESCAPE ? 0 : length;
+    } else if (key == KEY_BACKSPACE || key == KEY_RUBOUT || key == '\b') {
+        while (length && (screen->filter[--length] & 0xc0) == 0x80)
+            continue;
+    } else if (key >= ' ' && key <= UINT8_MAX && length + 1 < sizeof(screen->filter)) {
+        screen->filter[length++] = (char)key;
+    }
+    screen->filter[length] = '\0';
+}
+
+/* Drawing stops it at the end of the list. */
+static void move_by(struct screen *screen, long rows)
+{
+    size_t *position = screen->listing_processes ? &screen->cursor : &screen->first_row;
+
+    *position = MAX((long)*position + rows, 0);
+    screen->cursor_process = 0;
+}
+
+static void switch_list(struct screen *screen, bool to_processes, uint64_t process)
+{
+    screen->listing_processes = to_processes;
+    screen->process = process;
+    screen->filter[0] = '\0';
+    screen->first_row = 0;
+}
+
+static void move_key(struct screen *screen, int key)
+{
+    if (key == KEY_UP || key == 'k')
+        move_by(screen, -1);
+    else if (key == KEY_DOWN || key == 'j')
+        move_by(screen, 1);
+    else if (key == KEY_PPAGE || key == KEY_NPAGE)
+        move_by(screen, (key == KEY_PPAGE ? -1 : 1) * (long)screen->page_rows);
+    else if (key == KEY_HOME || key == KEY_END)
+        move_by(screen, key == KEY_HOME ? INT32_MIN : INT32_MAX);
+    else if (key == '\t')
+        switch_list(screen, !screen->listing_processes, TALLY_EVERY_PROCESS);
+    else if ((key == '\n' || key == KEY_ENTER) && screen->listing_processes)
+        switch_list(screen, false, screen->cursor_process);
+    else if (key == KEY_ESCAPE && *screen->filter)
+        screen->filter[0] = '\0';
+    else if (key == KEY_ESCAPE)
+        switch_list(screen, false, TALLY_EVERY_PROCESS);
+}
+
+enum screen_request screen_read_key(struct screen *screen)
+{
+    int key = getch();
+
+    if (key == ERR)
+        return SCREEN_NO_KEY;
+    if (key == KEY_RESIZE || key == KEY_CONTROL_L)
+        clearok(curscr, TRUE);
+    else if (screen->typing)
+        type_key(screen, key);
+    else if (key == 'q')
+        return SCREEN_QUIT;
+    else if (key == 'r')
+        return SCREEN_CLEAR_TALLY;
+    else if (key == 'p')
+        screen->paused = !screen->paused;
+    else if (key == 'l')
+        screen->by_line = !screen->by_line;
+    else if (key == '/')
+        screen->typing = true;
+    else if (key >= '1' && key < '1' + TALLY_COLUMNS)
+        screen->order = key - '1';
+    else
+        move_key(screen, key);
+    return SCREEN_REDRAW;
+}
+
+/* Draws at `*x` on line `y`, up to the right edge. What the locale cannot show becomes '?'. */
+static void put(int y, int *x, attr_t style, const char *text)
+{
+    attrset(style);
+    for (size_t size = strlen(text), length; size; text += length, size -= length) {
+        uint32_t code_point = '?';
+        wchar_t character;
+
+        length = MAX(utf8_decode(text, size, &code_point), 1);
+        character = wcwidth((wchar_t)code_point) > 0 ? (wchar_t)code_point : L'?';
+        if (*x + wcwidth(character) > COLS)
+            return;
+        mvaddnwstr(y, *x, &character, 1);
+        *x += wcwidth(character);
+    }
+}
+
+static void put_cell(int y, int *x, attr_t style, const char *text)
+{
+    char cell[48];
+
+    snprintf(cell, sizeof(cell), "%*s", COLUMN_WIDTH, text);
+    put(y, x, style, cell);
+}
+
+/* A process has no callees, so its list has only the totals. */
+static bool shows_column(enum tally_kind kind, int column)
+{
+    return kind != TALLY_PROCESS || column == TALLY_RECENT_TOTAL || column == TALLY_TOTAL;
+}
+
+static void draw_heading(const struct screen *screen, int y, enum tally_kind kind)
+{
+    static const char *const columns[] = {"%Own", "%Total", "OwnTime", "TotalTime"};
+    static const char *const names[] = {"  PID     Command", "  Function (file:first line)",
+                                        "  Function (file:line)"};
+    int x = 0, order = (int)screen->order | (kind == TALLY_PROCESS);
+
+    mvhline(y, 0, ' ' | A_REVERSE, COLS);
+    for (int column = 0; column < TALLY_COLUMNS; column++)
+        if (shows_column(kind, column))
+            put_cell(y, &x, column == order ? A_BOLD | A_UNDERLINE : A_REVERSE, columns[column]);
+    put(y, &x, A_REVERSE, names[kind]);
+}
+
+static void draw_row(const struct screen *screen, const struct tally *tally, int y,
+                     const struct tally_row *row, attr_t style)
+{
+    int x = 0;
+
+    for (int column = 0; column < TALLY_COLUMNS; column++) {
+        char text[32];
+
+        if (column < TALLY_OWN)
+            snprintf(text, sizeof(text), "%.1f%%",
+                     percent_of(row->ns[column], tally->recent.elapsed_ns));
+        else
+            snprintf(text, sizeof(text), "%.2fs", (double)row->ns[column] / NS_PER_SECOND);
+        if (shows_column(row->kind, column))
+            put_cell(y, &x, style, text);
+    }
+    if (screen->has_colour && row->kind != TALLY_PROCESS)
+        style |= COLOR_PAIR(row->origin + 1);
+    put(y, &x, style, "  ");
+    put(y, &x, style, row->name);
+}
+
+/* The busiest processes, or the chosen one. */
+static int draw_summary(const struct screen *screen, const struct tally *tally, int *y)
+{
+    const struct tally_query query = {TALLY_PROCESS, .order = screen->order, .filter = ""};
+    int room = MIN(SUMMARY_PROCESSES, (LINES - 8) / 3), shown = 0;
+    const struct tally_row **rows;
+    size_t count;
+
+    if (room < 1)
+        return 0;
+    if (tally_select(tally, &query, &rows, &count))
+        return -ENOMEM;
+    draw_heading(screen, (*y)++, TALLY_PROCESS);
+    for (size_t i = 0; i < count && shown < room; i++)
+        if (screen->process == TALLY_EVERY_PROCESS || screen->process == rows[i]->process)
+            draw_row(screen, tally, *y + shown++, rows[i], A_NORMAL);
+    *y += shown + 1;
+    free(rows);
+    return 0;
+}
+
+static void place_cursor(struct screen *screen, const struct tally_row **rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (rows[i]->process == screen->cursor_process)
+            screen->cursor = i;
+    screen->cursor = MIN(screen->cursor, MAX(count, 1) - 1);
+    screen->cursor_process = count ? rows[screen->cursor]->process : 0;
+    screen->first_row = MIN(screen->first_row, screen->cursor);
+    if (screen->cursor >= screen->first_row + screen->page_rows)
+        screen->first_row = screen->cursor + 1 - screen->page_rows;
+}
+
+static int draw_list(struct screen *screen, const struct tally *tally, int y)
+{
+    struct tally_query query = {screen->by_line ? TALLY_LINE : TALLY_FUNCTION, screen->process,
+                                screen->order, screen->filter};
+    const struct tally_row **rows;
+    size_t count;
+
+    if (screen->listing_processes)
+        query.kind = TALLY_PROCESS;
+    if (tally_select(tally, &query, &rows, &count))
+        return -ENOMEM;
+    draw_heading(screen, y++, query.kind);
+    screen->page_rows = MAX(LINES - 1 - y, 1);
+    if (screen->listing_processes)
+        place_cursor(screen, rows, count);
+    screen->first_row = MIN(screen->first_row, count - MIN(count, screen->page_rows));
+    for (size_t i = screen->first_row; i < MIN(count, screen->first_row + screen->page_rows); i++)
+        draw_row(screen, tally, y++, rows[i],
+                 screen->listing_processes && i == screen->cursor ? A_REVERSE : A_NORMAL);
+    if (!count)
+        put(y, &(int){2}, A_DIM,
+            *screen->filter ? "Nothing matches." : "No samples yet: idle Python gives none.");
+    free(rows);
+    return 0;
+}
+
+static void draw_status(const struct screen *screen, const struct tally *tally, const char *state)
+{
+    char text[160];
+    int x = 0;
+
+    put(0, &x, A_BOLD, "pybpfprof ");
+    put(0, &x, A_REVERSE, screen->paused ? " PAUSED " : "");
+    put(0, &x, A_REVERSE, state);
+    snprintf(text, sizeof(text), " %.0f%% of a CPU; %.2fs in %" PRIu64 " samples over %.0fs%s",
+             percent_of(tally->recent.weight_ns, tally->recent.elapsed_ns),
+             (double)tally->whole.weight_ns / NS_PER_SECOND, tally->whole.samples,
+             (double)tally->whole.elapsed_ns / NS_PER_SECOND,
+             tally->has_dropped_rows ? "; small rows dropped" : "");
+    put(0, &x, A_NORMAL, text);
+    if (screen->message_count)
+        put(1, &(int){0}, A_DIM, screen->messages[(screen->message_count - 1) % MAX_MESSAGES].text);
+}
+
+static void draw_keys(const struct screen *screen)
+{
+    int x = 0, y = LINES - 1;
+
+    move(y, 0);
+    clrtoeol();
+    if (screen->typing || *screen->filter) {
+        put(y, &x, A_BOLD, "/");
+        put(y, &x, A_BOLD, screen->filter);
+        put(y, &x, A_REVERSE, screen->typing ? " " : "");
+        put(y, &x, A_DIM, screen->typing ? "  Enter keep  Esc clear" : "  Esc clear  q quit");
+    } else if (screen->listing_processes) {
+        put(y, &x, A_DIM, "q quit  p pause  / filter  1-4 sort  Tab functions  Enter this process");
+    } else {
+        put(y, &x, A_DIM, "q quit  p pause  / filter  1-4 sort  Tab processes  l lines  r reset");
+        put(y, &x, A_DIM, screen->process ? "  Esc all" : "");
+    }
+}
+
+int screen_draw(struct screen *screen, const struct tally *tally, const char *state)
+{
+    int y = 2, err;
+
+    erase();
+    draw_status(screen, tally, state);
+    err = screen->listing_processes ? 0 : draw_summary(screen, tally, &y);
+    err = err ?: draw_list(screen, tally, y);
+    draw_keys(screen);
+    refresh();
+    return err;
+}
