@@ -4,15 +4,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/table.h"
+#include "base/intern.h"
 #include "format/escape.h"
-#include "profile/callgraph.h"
+#include "profile/untangle.h"
 
 /*
  * Readers take a function's inclusive cost to be the sum of the calls to it. So a stack is charged
  * only to the call by which it first reaches a function, and outermost frames get a caller.
  */
 #define ROOT_NAME "[all]"
+
+/* gprof2dot recurses along cycles, from any of their members, and Python allows 1000 frames. */
+enum {
+    MAX_WALK_DEPTH = 500
+};
 
 struct writer {
     const struct profile *profile;
@@ -21,6 +26,8 @@ struct writer {
     struct intern names; /* a name's id is its function's */
     bool *name_written;  /* after its first use, a name or a path is only a number */
     bool *path_written;
+    bool *is_cut;                     /* by edge */
+    struct callgraph_edge *cut_calls; /* by callee: the sum of the calls that were cut */
     struct buffer text;
     bool failed;
 };
@@ -112,14 +119,48 @@ static int compare_callers(const void *left, const void *right)
     return COMPARE(a->caller, b->caller) ?: COMPARE(a->line, b->line) ?: COMPARE(a->callee, b->callee);
 }
 
-static void write_file(struct writer *writer)
+static int arrange_graph(struct writer *writer)
 {
     struct callgraph *graph = writer->graph;
-    size_t line = 0, edge = 0;
 
     qsort(graph->lines, graph->line_count, sizeof(*graph->lines), compare_lines);
     if (graph->edge_count)
         qsort(graph->edges, graph->edge_count, sizeof(*graph->edges), compare_callers);
+    writer->is_cut = calloc(graph->edge_count + 1, sizeof(*writer->is_cut));
+    writer->cut_calls = calloc(graph->function_count + 1, sizeof(*writer->cut_calls));
+    if (!writer->is_cut || !writer->cut_calls || untangle(graph, MAX_WALK_DEPTH, writer->is_cut))
+        return -ENOMEM;
+    for (size_t i = 0; i < graph->edge_count; i++) {
+        const struct callgraph_edge *edge = &graph->edges[i];
+        struct callgraph_edge *sum = &writer->cut_calls[edge->callee];
+
+        if (!writer->is_cut[i])
+            continue;
+        sum->callee = edge->callee;
+        sum->total.count += edge->entry.count;
+        sum->entry.count += edge->entry.count;
+        sum->entry.weight_ns += edge->entry.weight_ns;
+    }
+    return 0;
+}
+
+/* A stand-in makes the calls that were cut, which keeps the callee's inclusive cost exact. */
+static void write_cut_calls(struct writer *writer)
+{
+    for (uint32_t id = 0; id < writer->graph->function_count; id++) {
+        if (!writer->cut_calls[id].entry.count)
+            continue;
+        fprintf(writer->out, "\nfl=" PROFILE_MARKER_PATH "\nfn=[rare callers of %s]\n",
+                (const char *)intern_get(&writer->names, id, NULL));
+        write_call(writer, &writer->cut_calls[id]);
+    }
+}
+
+static void write_file(struct writer *writer)
+{
+    const struct callgraph *graph = writer->graph;
+    size_t line = 0, edge = 0;
+
     fprintf(writer->out,
             "# callgrind format\nversion: 1\ncreator: pybpfprof " PYBPFPROF_VERSION "\n"
             "positions: line\nevents: %sSamples\nsummary:",
@@ -137,8 +178,10 @@ static void write_file(struct writer *writer)
             write_cost(writer, graph->lines[line].self);
         }
         for (; edge < graph->edge_count && graph->edges[edge].caller == id; edge++)
-            write_call(writer, &graph->edges[edge]);
+            if (!writer->is_cut[edge])
+                write_call(writer, &graph->edges[edge]);
     }
+    write_cut_calls(writer);
     fputs("\nfl=" PROFILE_MARKER_PATH "\nfn=" ROOT_NAME "\n", writer->out);
     for (; edge < graph->edge_count; edge++)
         write_call(writer, &graph->edges[edge]);
@@ -156,10 +199,13 @@ int callgrind_write(const struct profile *profile, FILE *out)
 
     err = err ?: callgraph_new(profile, CALLGRAPH_EDGES_BY_LINE, &writer.graph);
     err = err ?: make_names(&writer);
+    err = err ?: arrange_graph(&writer);
     if (!err)
         write_file(&writer);
     callgraph_free(writer.graph);
     intern_free(&writer.names);
+    free(writer.is_cut);
+    free(writer.cut_calls);
     free(writer.name_written);
     free(writer.path_written);
     buffer_free(&writer.text);
