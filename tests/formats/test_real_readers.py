@@ -55,13 +55,13 @@ def recursive():
 def one_huge_cycle():
     """As in a web framework: nearly all of 3000 functions can reach each other."""
     rng = random.Random(1)
-    callees = [[(i + 1) % 3000, rng.randrange(3000), rng.randrange(3000)] for i in range(3000)]
+    callees = [[(i + 1) % 3000] * 2 + [rng.randrange(3000)] for i in range(3000)]
     stacks = []
-    for _ in range(1000):
+    for _ in range(300):
         at, frames = 0, [("<module>", "manage.py", 1)]
-        for _ in range(rng.randrange(1, 60)):
+        for _ in range(rng.randrange(1, 200)):
             frames.append((f"f{at}", f"web/m{at % 17}.py", at + rng.randrange(1, 3)))
-            at = rng.choice(callees[at]) if rng.randrange(4) else rng.randrange(20)
+            at = rng.choice(callees[at]) if rng.randrange(30) else rng.randrange(20)
         stacks.append((frames, rng.randrange(1, 9)))
     return Truth(stacks)
 

@@ -16,7 +16,7 @@
 
 /* gprof2dot recurses along cycles, from any of their members, and Python allows 1000 frames. */
 enum {
-    MAX_WALK_DEPTH = 500
+    MAX_WALK_DEPTH = 700
 };
 
 struct writer {

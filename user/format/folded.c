@@ -11,7 +11,8 @@
 #include "format/escape.h"
 
 enum {
-    SHORT_CONTAINER_ID = 12
+    SHORT_CONTAINER_ID = 12,
+    WRITE_SIZE = 256 << 10, /* stdio alone would make a system call for every line or two */
 };
 
 struct total {
@@ -131,7 +132,7 @@ static uint64_t take_periods(struct writer *writer, const struct total *line)
     return profile_periods(writer->profile, sum->count, sum->weight_ns) - before;
 }
 
-static void write_line(struct writer *writer, size_t index, FILE *out)
+static void append_line(struct writer *writer, size_t index)
 {
     uint64_t periods = take_periods(writer, table_value_at(&writer->lines, index));
     size_t size;
@@ -144,12 +145,27 @@ static void write_line(struct writer *writer, size_t index, FILE *out)
         const char *piece = intern_get(&writer->pieces, line[i], &size);
 
         if (i > 1)
-            putc_unlocked(';', out);
-        fwrite_unlocked(piece, 1, size, out);
+            buffer_append(&writer->text, ";", 1);
+        buffer_append(&writer->text, piece, size);
     }
     if (count == 1)
-        fputs(PROFILE_MARKER_NO_PYTHON " (" PROFILE_MARKER_PATH ":0)", out);
-    fprintf(out, " %" PRIu64 "\n", periods);
+        buffer_append_text(&writer->text, PROFILE_MARKER_NO_PYTHON " (" PROFILE_MARKER_PATH ":0)");
+    buffer_printf(&writer->text, " %" PRIu64 "\n", periods);
+}
+
+static int write_lines(struct writer *writer, FILE *out)
+{
+    size_t count = table_count(&writer->lines);
+
+    for (size_t next = 0; next < count && !ferror(out);) {
+        buffer_clear(&writer->text);
+        while (next < count && writer->text.size < WRITE_SIZE)
+            append_line(writer, next++);
+        if (writer->text.failed)
+            return -ENOMEM;
+        fwrite(buffer_text(&writer->text), 1, writer->text.size, out);
+    }
+    return 0;
 }
 
 int folded_write(const struct profile *profile, FILE *out)
@@ -160,8 +176,7 @@ int folded_write(const struct profile *profile, FILE *out)
     writer.frame_pieces = make_pieces(&writer, profile_frame_count(profile), append_frame);
     writer.root_pieces = make_pieces(&writer, profile_label_set_count(profile), append_root);
     err = writer.frame_pieces && writer.root_pieces ? collect_lines(&writer) : -ENOMEM;
-    for (size_t i = 0; !err && i < table_count(&writer.lines) && !ferror(out); i++)
-        write_line(&writer, i, out);
+    err = err ?: write_lines(&writer, out);
     free(writer.frame_pieces);
     free(writer.root_pieces);
     table_free(&writer.lines);

@@ -94,8 +94,6 @@ static int read_strings(struct reader *reader)
 {
     const Pprof__Profile *file = reader->file;
 
-    if (!file->n_string_table || file->string_table[0].len || !file->n_sample_type)
-        return damaged(reader->source, "it has no string table or no sample types");
     reader->strings = calloc(file->n_string_table, sizeof(*reader->strings));
     if (!reader->strings)
         return -ENOMEM;
@@ -367,15 +365,17 @@ static int read_labels(struct reader *reader, const Pprof__Sample *sample, uint3
         return source_fail(reader->source, -E2BIG, "has a sample over the limit of %d labels",
                            MAX_LABELS);
     for (size_t i = 0; i < sample->n_label; i++) {
-        int err = read_label(reader, sample->label[i], &labels[count]);
+        struct profile_label label = {0};
+        int err = read_label(reader, sample->label[i], &label);
         size_t same = 0;
 
         if (err)
             return err;
         /* pprof lets a key repeat. We keep its first value. */
-        while (labels[same].key != labels[count].key)
+        while (same < count && labels[same].key != label.key)
             same++;
-        count += same == count;
+        if (same == count)
+            labels[count++] = label;
     }
     return profile_add_labels(reader->profile, labels, count, id);
 }
@@ -426,8 +426,11 @@ static int read_message(struct source *source, const Pprof__Profile *file, struc
         .functions = TABLE_OF(struct profile_function),
         .locations = TABLE_OF(struct location),
     };
-    int err = read_strings(&reader) ?: choose_columns(&reader);
+    int err;
 
+    if (!file->n_string_table || file->string_table[0].len || !file->n_sample_type)
+        return damaged(source, "it has no string table or no sample types");
+    err = read_strings(&reader) ?: choose_columns(&reader);
     if (!err)
         read_meta(&reader);
     for (size_t i = 0; i < file->n_mapping && !err; i++)

@@ -63,8 +63,7 @@ static void layout_changes_nothing(void **state)
         "a;b 3\nc 1",
         "a;b 3\r\nc 1\r\n",
         "a;b 3\rc 1\r",
-        "\xef\xbb\xbf"
-        "a;b 3\nc 1\n",
+        "\357\273\277a;b 3\nc 1\n",
         "\n# made on day 7\na;b 3\n\n  \nc 1\n#\n",
         " 5\na;b 3\n9\n; 2\nc 1\n",
         "a;b\t2  \n a; b; 1.0\nc 1\nd 0\n",
