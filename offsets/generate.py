@@ -1,0 +1,87 @@
+#!/usr/bin/env python3
+"""Write offsets/cpython-X.Y.inc from the headers of each interpreter given."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+
+DESCRIBE_SELF = """
+import ctypes, json, sys, sysconfig
+with open(sys.argv[1], "wb") as out:
+    if sys.version_info >= (3, 13):
+        out.write(bytes((ctypes.c_char * 4096).in_dll(ctypes.pythonapi, "_PyRuntime")))
+print(json.dumps([sys.version_info[1], bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+                  sysconfig.get_path("include")]))
+"""
+
+
+class Probe(NamedTuple):
+    minor: int
+    free_threaded: bool
+    rows: list[list[str]]
+
+    @property
+    def name(self) -> str:
+        return f"3.{self.minor}{'t' if self.free_threaded else ''}"
+
+
+def run(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def probe(python: str) -> Probe:
+    with tempfile.TemporaryDirectory() as folder:
+        runtime, program = Path(folder, "runtime"), Path(folder, "probe")
+        minor, free_threaded, include = json.loads(run(python, "-c", DESCRIBE_SELF, runtime))
+        search = [f"-I{include}{sub}" for sub in ("", "/internal", "/internal/mimalloc")]
+        run(os.environ.get("CC", "cc"), "-w", *search, HERE / "probe.c", "-o", program)
+        return Probe(minor, free_threaded, [line.split() for line in run(program, runtime).split("\n")[:-1]])
+
+
+def render(found: Probe) -> str:
+    lines = [
+        f"/* CPython {found.name}. Written by offsets/generate.py; do not edit. */",
+        "{",
+        f"    .minor = {found.minor},",
+        f"    .free_threaded = {str(found.free_threaded).lower()},",
+        "    .layout = {",
+        *(f"        .{row[1]} = {row[2]}," for row in found.rows if row[0] == "value"),
+        "    },",
+    ]
+    described = [", ".join(row[1:]) for row in found.rows if row[0] == "described"]
+    if described:
+        lines += ["    .described = {", *(f"        DESCRIBED({row})," for row in described), "    },"]
+    return "\n".join([*lines, "},", ""])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pythons", nargs="+", metavar="PYTHON", help="an interpreter with headers")
+    parser.add_argument("--out", type=Path, default=HERE, help="the folder to write to")
+    options = parser.parse_args()
+    for python in options.pythons:
+        try:
+            found = probe(python)
+        except (OSError, subprocess.CalledProcessError):
+            print(
+                f"cannot probe {python}: install its headers, or teach offsets/probe.c this version",
+                file=sys.stderr,
+            )
+            return 1
+        path = options.out / f"cpython-{found.name}.inc"
+        path.write_text(render(found))
+        print(path)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,259 @@
+/*
+ * Compiled by generate.py against one CPython's own headers, and run to print its layout.
+ * This is the only place that knows how the versions differ; the walker reads the result as data.
+ */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <stddef.h>
+
+#define SINCE(minor) (PY_MINOR_VERSION >= (minor))
+
+#include <frameobject.h>
+#if SINCE(9)
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#elif SINCE(8)
+#include <internal/pycore_pystate.h>
+#else
+#include <internal/pystate.h>
+#endif
+#if SINCE(14)
+#include <internal/pycore_interpframe.h>
+#elif SINCE(11)
+#include <internal/pycore_frame.h>
+#endif
+
+#if SINCE(11)
+typedef _PyInterpreterFrame Frame;
+#else
+typedef PyFrameObject Frame;
+#endif
+
+#define VALUE(name, value) printf("value " #name " %zu\n", (size_t)(value))
+#define NAMED(name, constant) printf("value " #name " " #constant "\n")
+#define FIELD(name, type, member) VALUE(name, offsetof(type, member))
+
+/* Bit fields have no offsetof: set one, and look at the word that holds it. */
+#define BITS(name, type, word, member, ones)       \
+    do {                                           \
+        static type object;                        \
+        uint32_t bits;                             \
+        object.word.member = ones;                 \
+        memcpy(&bits, &object.word, sizeof(bits)); \
+        VALUE(name, bits);                         \
+    } while (0)
+
+static void print_runtime(void)
+{
+    FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    FIELD(interp_next, PyInterpreterState, next);
+    FIELD(interp_id, PyInterpreterState, id);
+#if SINCE(11)
+    FIELD(interp_threads, PyInterpreterState, threads.head);
+#else
+    FIELD(interp_threads, PyInterpreterState, tstate_head);
+#endif
+#if SINCE(13)
+    FIELD(interp_running_main, PyInterpreterState, threads.main);
+#endif
+#if SINCE(14)
+    FIELD(interp_code_generation, PyInterpreterState, _code_object_generation);
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    FIELD(interp_tlbc_generation, PyInterpreterState, tlbc_indices.tlbc_generation);
+#endif
+}
+
+static void print_thread(void)
+{
+    FIELD(thread_prev, PyThreadState, prev);
+    FIELD(thread_next, PyThreadState, next);
+    FIELD(thread_interp, PyThreadState, interp);
+    FIELD(thread_pthread, PyThreadState, thread_id);
+    FIELD(thread_serial, PyThreadState, id);
+#if SINCE(13)
+    FIELD(thread_frame, PyThreadState, current_frame);
+#elif SINCE(11)
+    FIELD(cframe_frame, _PyCFrame, current_frame);
+    FIELD(cframe_previous, _PyCFrame, previous);
+#else
+    FIELD(thread_frame, PyThreadState, frame);
+#endif
+#if SINCE(10) && !SINCE(13)
+    FIELD(thread_cframe, PyThreadState, cframe);
+#endif
+#if SINCE(11)
+    FIELD(thread_native_id, PyThreadState, native_thread_id);
+    FIELD(thread_chunk, PyThreadState, datastack_chunk);
+    FIELD(thread_chunk_top, PyThreadState, datastack_top);
+    FIELD(chunk_previous, _PyStackChunk, previous);
+    FIELD(chunk_top, _PyStackChunk, top);
+    FIELD(chunk_data, _PyStackChunk, data);
+#endif
+#if SINCE(12)
+    FIELD(thread_status, PyThreadState, _status);
+    BITS(status_bound_gilstate, PyThreadState, _status, bound_gilstate, 1);
+    BITS(status_active, PyThreadState, _status, active, 1);
+#endif
+#if SINCE(15)
+    FIELD(thread_base_frame, PyThreadState, base_frame);
+    FIELD(thread_anchor, PyThreadState, last_profiled_frame);
+    FIELD(thread_anchor_sequence, PyThreadState, last_profiled_frame_seq);
+#endif
+}
+
+static void print_frame(void)
+{
+#if SINCE(13)
+    FIELD(frame_code, Frame, f_executable);
+    FIELD(frame_instruction, Frame, instr_ptr);
+#elif SINCE(11)
+    FIELD(frame_code, Frame, f_code);
+    FIELD(frame_instruction, Frame, prev_instr);
+#else
+    FIELD(frame_code, Frame, f_code);
+    FIELD(frame_instruction, Frame, f_lasti);
+    FIELD(frame_previous, Frame, f_back);
+    VALUE(lasti_unit, SINCE(10) ? sizeof(_Py_CODEUNIT) : 1);
+#endif
+#if SINCE(11)
+    FIELD(frame_previous, Frame, previous);
+    FIELD(frame_owner, Frame, owner);
+    VALUE(owner_thread, FRAME_OWNED_BY_THREAD);
+    VALUE(owner_generator, FRAME_OWNED_BY_GENERATOR);
+    VALUE(owner_frame_object, FRAME_OWNED_BY_FRAME_OBJECT);
+#endif
+#if SINCE(14)
+    VALUE(owner_entry, FRAME_OWNED_BY_INTERPRETER);
+#elif SINCE(12)
+    VALUE(owner_entry, FRAME_OWNED_BY_CSTACK);
+#elif SINCE(11)
+    FIELD(frame_is_entry, Frame, is_entry);
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    FIELD(frame_tlbc_index, Frame, tlbc_index);
+#endif
+}
+
+static void print_code(void)
+{
+    FIELD(code_path, PyCodeObject, co_filename);
+    FIELD(code_first_line, PyCodeObject, co_firstlineno);
+#if SINCE(11)
+    FIELD(code_name, PyCodeObject, co_qualname);
+    FIELD(code_bytecode, PyCodeObject, co_code_adaptive);
+    FIELD(code_first_traceable, PyCodeObject, _co_firsttraceable);
+    NAMED(line_format, LINE_FORMAT_LOCATIONS);
+#elif SINCE(10)
+    FIELD(code_name, PyCodeObject, co_name);
+    NAMED(line_format, LINE_FORMAT_RANGES);
+#else
+    FIELD(code_name, PyCodeObject, co_name);
+    FIELD(code_lines, PyCodeObject, co_lnotab);
+    NAMED(line_format, LINE_FORMAT_LNOTAB);
+#endif
+#if SINCE(10)
+    FIELD(code_lines, PyCodeObject, co_linetable);
+#endif
+#if SINCE(12)
+    FIELD(code_serial, PyCodeObject, co_version);
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    FIELD(code_tlbc, PyCodeObject, co_tlbc);
+    FIELD(tlbc_entries, _PyCodeArray, entries);
+#endif
+}
+
+static void print_objects(void)
+{
+    FIELD(object_type, PyObject, ob_type);
+    FIELD(object_size, PyVarObject, ob_size);
+    FIELD(type_name, PyTypeObject, tp_name);
+    FIELD(bytes_data, PyBytesObject, ob_sval);
+    FIELD(string_length, PyASCIIObject, length);
+    FIELD(string_state, PyASCIIObject, state);
+    VALUE(string_ascii_data, sizeof(PyASCIIObject));
+    VALUE(string_wide_data, sizeof(PyCompactUnicodeObject));
+    BITS(state_kind_one, PyASCIIObject, state, kind, 1);
+    BITS(state_compact, PyASCIIObject, state, compact, 1);
+    BITS(state_ascii, PyASCIIObject, state, ascii, 1);
+}
+
+#if SINCE(13)
+/* A field that _Py_DebugOffsets lacks is taken to move with the neighbour that it is listed by. */
+#define MOVES_WITH(name, member) \
+    printf("described " #name " %zu %" PRIu64 "\n", offsetof(_Py_DebugOffsets, member), own.member)
+
+static void print_description(const char *binary_copy)
+{
+    _Py_DebugOffsets own;
+    FILE *file = fopen(binary_copy, "rb");
+
+    if (!file || fread(&own, sizeof(own), 1, file) != 1 || own.version != PY_VERSION_HEX)
+        exit(1);
+    fclose(file);
+    MOVES_WITH(runtime_interpreters, runtime_state.interpreters_head);
+    MOVES_WITH(interp_next, interpreter_state.next);
+    MOVES_WITH(interp_id, interpreter_state.id);
+    MOVES_WITH(interp_threads, interpreter_state.threads_head);
+    MOVES_WITH(interp_running_main, interpreter_state.threads_head);
+    MOVES_WITH(thread_prev, thread_state.prev);
+    MOVES_WITH(thread_next, thread_state.next);
+    MOVES_WITH(thread_interp, thread_state.interp);
+    MOVES_WITH(thread_pthread, thread_state.thread_id);
+    MOVES_WITH(thread_native_id, thread_state.native_thread_id);
+    MOVES_WITH(thread_frame, thread_state.current_frame);
+    MOVES_WITH(thread_status, thread_state.status);
+    MOVES_WITH(thread_serial, thread_state.datastack_chunk);
+    MOVES_WITH(thread_chunk, thread_state.datastack_chunk);
+    MOVES_WITH(thread_chunk_top, thread_state.datastack_chunk);
+    MOVES_WITH(frame_previous, interpreter_frame.previous);
+    MOVES_WITH(frame_code, interpreter_frame.executable);
+    MOVES_WITH(frame_instruction, interpreter_frame.instr_ptr);
+    MOVES_WITH(frame_owner, interpreter_frame.owner);
+    MOVES_WITH(code_path, code_object.filename);
+    MOVES_WITH(code_name, code_object.qualname);
+    MOVES_WITH(code_lines, code_object.linetable);
+    MOVES_WITH(code_first_line, code_object.firstlineno);
+    MOVES_WITH(code_serial, code_object.localsplusnames);
+    MOVES_WITH(code_bytecode, code_object.co_code_adaptive);
+    MOVES_WITH(code_first_traceable, code_object.co_code_adaptive);
+    MOVES_WITH(object_type, pyobject.ob_type);
+    MOVES_WITH(object_size, bytes_object.ob_size);
+    MOVES_WITH(type_name, type_object.tp_name);
+    MOVES_WITH(bytes_data, bytes_object.ob_sval);
+    MOVES_WITH(string_length, unicode_object.length);
+    MOVES_WITH(string_state, unicode_object.state);
+    MOVES_WITH(string_ascii_data, unicode_object.asciiobject_size);
+    MOVES_WITH(string_wide_data, unicode_object.asciiobject_size);
+#if SINCE(14)
+    MOVES_WITH(interp_code_generation, interpreter_state.code_object_generation);
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    MOVES_WITH(interp_tlbc_generation, interpreter_state.tlbc_generation);
+    MOVES_WITH(frame_tlbc_index, interpreter_frame.tlbc_index);
+    MOVES_WITH(code_tlbc, code_object.co_tlbc);
+#endif
+#if SINCE(15)
+    MOVES_WITH(thread_base_frame, thread_state.base_frame);
+    MOVES_WITH(thread_anchor, thread_state.last_profiled_frame);
+    MOVES_WITH(thread_anchor_sequence, thread_state.last_profiled_frame_seq);
+#endif
+}
+#endif
+
+/* On 3.13+, the argument is a file that starts with the interpreter's _Py_DebugOffsets. */
+int main(int argc, char **argv)
+{
+    if (argc != 2 || !argv[1])
+        return 2;
+    print_runtime();
+    print_thread();
+    print_frame();
+    print_code();
+    print_objects();
+#if SINCE(13)
+    print_description(argv[1]);
+#endif
+    return 0;
+}
