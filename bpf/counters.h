@@ -1,0 +1,45 @@
+/* What the BPF side counts. The names are keys of --stats. */
+#pragma once
+
+/* How a walk ends. Every sample of a Python process has exactly one of these. */
+#define WALK_RESULTS(X)                             \
+    X(OK, "walks_ok")                               \
+    X(NO_RUNTIME, "walks_no_runtime")               \
+    X(NO_THREAD_STATE, "walks_no_thread_state")     \
+    X(NO_FRAMES, "walks_no_frames")                 \
+    X(SEARCH_UNFINISHED, "walks_search_unfinished") \
+    X(FAULT, "walks_fault")                         \
+    X(TORN, "walks_torn")                           \
+    X(RING_FULL, "lost_ring_full")
+
+#define OTHER_COUNTERS(X)                             \
+    X(SAMPLES, "samples_taken")                       \
+    X(LOST_NO_MEMORY, "lost_no_kernel_memory")        \
+    X(LOST_BEFORE_ENROLMENT, "lost_before_enrolment") \
+    X(LOST_UNSUPPORTED, "lost_unsupported_python")    \
+    X(LOST_OVERLOAD, "lost_overload")                 \
+    X(CHILDREN_NOT_FOLLOWED, "children_not_followed") \
+    X(ENROLMENTS, "enrolments")                       \
+    X(THREAD_SEARCHES, "thread_searches")             \
+    X(CHUNK_COPIES, "chunk_copies")                   \
+    X(FRAME_READS, "frame_reads")                     \
+    X(CODE_READS, "code_reads")                       \
+    X(GENERATION_HITS, "generation_hits")             \
+    X(CACHE_HITS, "cache_hits")                       \
+    X(CACHE_AUDITS, "cache_audits")                   \
+    X(CACHE_MISMATCHES, "cache_mismatches")           \
+    X(CACHE_FOREIGN_WRITES, "cache_foreign_writes")   \
+    X(CODES_SENT, "codes_sent")                       \
+    X(STACKS_SENT, "stacks_sent")                     \
+    X(KERNEL_NS, "kernel_cpu_ns")
+
+#define AS_WALK_RESULT(id, name) WALK_##id,
+#define AS_COUNTER(id, name) COUNT_##id,
+
+enum walk_result {
+    WALK_RESULTS(AS_WALK_RESULT) WALK_RESULT_COUNT
+};
+/* A walk result is also the index of its counter. */
+enum counter {
+    WALK_RESULTS(AS_COUNTER) OTHER_COUNTERS(AS_COUNTER) COUNTER_COUNT
+};

@@ -1,0 +1,103 @@
+/* Which processes are targets, and how user space hears of them. */
+#pragma once
+
+#include "bpf/kernel/cgroup.h"
+#include "bpf/kernel/task.h"
+
+enum {
+    FIRST_REQUEST_GAP_NS = 2 * 1000 * 1000,
+    MOST_REQUEST_DOUBLINGS = 10,
+};
+
+/* For the current task. */
+INLINE bool pid_is_selected(__u32 pid)
+{
+    if (!pid)
+        return false;
+    if (settings.selection == SELECT_PIDS)
+        return bpf_map_lookup_elem(&selected_pids, &pid) != NULL;
+    return settings.selection == SELECT_ALL || cgroup_is_selected();
+}
+
+/* Changes whenever the answer of pid_is_selected() may have. */
+INLINE __u64 selection_key(struct task_struct *task)
+{
+    __u64 key = control.selection_version + 1ULL;
+
+    if (settings.selection != SELECT_CGROUPS)
+        return key;
+    return hash_pair((__u64)BPF_CORE_READ(task, cgroups),
+                     key << 32 ^ task->cgroups->dfl_cgrp->kn->id);
+}
+
+INLINE void process_reset(struct process *process, struct task_struct *task)
+{
+    *process = (struct process){
+        .serial = task_process_serial(task),
+        .exec_id = task->self_exec_id + 1,
+        .pid = task_visible_id(task->group_leader),
+    };
+}
+
+/* The state of the current process if it is a target. */
+INLINE struct process *process_if_selected(struct task_struct *task)
+{
+    struct process *process =
+        bpf_task_storage_get(&processes, task->group_leader, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    __u64 key = selection_key(task);
+
+    if (!process) {
+        struct walk *walk = this_cpu_walk();
+
+        if (walk && pid_is_selected(task_visible_id(task->group_leader)))
+            walk->counters[COUNT_LOST_NO_MEMORY]++;
+        return NULL;
+    }
+    if (process->exec_id != task->self_exec_id + 1)
+        process_reset(process, task);
+    if (process->selection_key != key) {
+        process->selected = pid_is_selected(process->pid);
+        process->selection_key = key;
+    }
+    return process->selected ? process : NULL;
+}
+
+/* Each request makes a process wait longer for its next, so none can keep user space busy. */
+INLINE bool process_may_request(struct process *process, __u64 now_ns)
+{
+    if (now_ns < process->next_request_ns)
+        return false;
+    if (now_ns - process->next_request_ns > (__u64)FIRST_REQUEST_GAP_NS << MOST_REQUEST_DOUBLINGS)
+        process->requests = 0;
+    process->next_request_ns = now_ns + ((__u64)FIRST_REQUEST_GAP_NS << process->requests % 64);
+    if (process->requests < MOST_REQUEST_DOUBLINGS)
+        process->requests++;
+    return true;
+}
+
+/* Sends the current process's names while it is still there to have them. */
+STEP int process_announce(struct walk *walk, __u32 pid)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct process_record *record;
+    __u64 size = task->mm->arg_end - task->mm->arg_start;
+
+    if (!walk)
+        return -1;
+    record = &walk->process_record;
+    record->head = record_head(walk, RECORD_PROCESS);
+    record->pid = pid;
+    record->layout = walk->layout_id;
+    record->command_size = size < COMMAND_MAX ? size : COMMAND_MAX;
+    record->cgroups_size = 0;
+    bpf_probe_read_kernel(record->name, sizeof(record->name), task->group_leader->comm);
+    if (!target_read(walk, record->data, size, COMMAND_MAX, task->mm->arg_start))
+        record->command_size = 0;
+    cgroup_append_path(walk, 0);
+    if (settings.legacy_hierarchy != NO_HIERARCHY)
+        cgroup_append_path(walk, settings.legacy_hierarchy);
+    size = __builtin_offsetof(struct process_record, data) + record->command_size +
+           record->cgroups_size;
+    OPAQUE(size);
+    return size > sizeof(*record) || env_emit(walk, record, size, false) ? -1 : 0;
+}

@@ -1,0 +1,188 @@
+/* Takes one sample of the current thread. */
+#pragma once
+
+#include "bpf/kernel/enrol.h"
+#include "bpf/walk/walk.h"
+
+enum {
+    /* A process whose runtime is not running is searched for another once in this many samples. */
+    IDLE_RUNTIME_RETRY = 8,
+    LONGEST_REST_NS = 1000 * 1000,
+};
+
+INLINE struct thread *thread_of(struct task_struct *task, __u64 process)
+{
+    struct thread *thread =
+        bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+
+    if (thread && thread->process != process) {
+        __builtin_memset(thread, 0, sizeof(*thread));
+        thread->process = process;
+        thread->tid = task_visible_id(task);
+        /* A fork leaves the id of the parent's thread in some releases. */
+        thread->native_id = task->pid == task->tgid ? 0 : task_own_id(task);
+    }
+    return thread;
+}
+
+INLINE bool walk_prepare(struct walk *walk, const struct thread *thread, __u64 enrolment)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 layout_id = ENROLMENT_LAYOUT(enrolment);
+    struct walk_target *target = &walk->target;
+
+    if (walk->layout_id != layout_id) {
+        const struct python_layout *layout = bpf_map_lookup_elem(&layouts, &layout_id);
+
+        if (!layout)
+            return false;
+        walk->layout = *layout;
+        walk->layout_id = layout_id;
+    }
+    target->process = thread->process;
+    target->runtime = ENROLMENT_RUNTIME(enrolment);
+    /* An io_uring worker carries the thread pointer of the thread that started it. */
+    target->thread_pointer = task->flags & PF_IO_WORKER ? ~0ULL : TASK_THREAD_POINTER(task);
+    target->stack_pointer = TASK_USER_SP(task);
+    target->native_id = thread->native_id;
+    target->epoch = control.epoch;
+    target->features = settings.features;
+    target->arm_clock = control.arm_clocks[thread->process % ARM_CLOCKS];
+    target->sole_thread = !(task->flags & PF_FORKNOEXEC) && task->signal->nr_threads == 1;
+    target->stock = (enrolment & ENROLMENT_STOCK) != 0;
+    return true;
+}
+
+STEP int request_send(struct walk *walk, __u32 type, __u32 pid, __u64 address)
+{
+    struct request_record request = {.pid = pid, .address = address};
+
+    if (!walk)
+        return 0;
+    request.head = record_head(walk, type);
+    request.thread_state = walk->thread_state;
+    return (int)env_emit(walk, &request, sizeof(request), true);
+}
+
+/* Returns the result that the sample is counted under. */
+STEP int sample_send(struct walk *walk, __u32 tid, int result)
+{
+    struct sample_record sample = {.tid = tid, .result = result, .weight_ns = settings.period_ns};
+
+    if (!walk || result == WALK_RING_FULL)
+        return WALK_RING_FULL;
+    sample.head = record_head(walk, RECORD_SAMPLE);
+    sample.stack = walk->stack.id;
+    sample.leaf_offset = walk->leaf_offset;
+    sample.time_ns = walk->target.now_ns;
+    __builtin_memcpy(sample.thread_name, bpf_get_current_task_btf()->comm, TASK_NAME_SIZE);
+    return env_emit(walk, &sample, sizeof(sample), false) ? WALK_RING_FULL : result;
+}
+
+/* The process record must precede the records that belong to it. */
+INLINE bool announce_once(struct walk *walk, struct process *process)
+{
+    __u64 announcement = hash_pair(walk->target.process + walk->layout_id, walk->target.epoch);
+
+    if (process->announced != announcement && process_announce(walk, process->pid))
+        return false;
+    process->announced = announcement;
+    return true;
+}
+
+/* False while the process has only a runtime that never started, and so is not Python yet. */
+INLINE bool note_runtime(struct walk *walk, struct process *process, bool running)
+{
+    process->running = running;
+    if (!process->running) {
+        if (!process->tries && hash_mix(walk->target.now_ns, 0) % IDLE_RUNTIME_RETRY == 0)
+            process->tries = 1;
+        return process->started;
+    }
+    if (!process->started) {
+        process->started = true;
+        walk->counters[COUNT_ENROLMENTS]++;
+        walk->counters[COUNT_LOST_BEFORE_ENROLMENT] += process->missed;
+    }
+    return true;
+}
+
+STEP int sample_python(struct walk *walk, struct process *process)
+{
+    struct thread *thread;
+    __u64 result;
+
+    if (!walk || !process)
+        return 0;
+    thread = thread_of(bpf_get_current_task_btf(), process->serial);
+    if (!thread || !walk_prepare(walk, thread, process->enrolment)) {
+        walk->counters[COUNT_LOST_NO_MEMORY]++;
+        return 0;
+    }
+    if (!process->started &&
+        !note_runtime(walk, process,
+                      user_word(walk->target.runtime + walk->layout.runtime_interpreters)))
+        return 0;
+    result = announce_once(walk, process) ? walk_thread(walk, &thread->memo) : WALK_RING_FULL;
+    note_runtime(walk, process, result != WALK_NO_RUNTIME);
+    /* BPF cannot fault a page in. Once user space has, the next sample can read it. */
+    if (walk->fault_address && (result == WALK_FAULT || walk->unproved) &&
+        process_may_request(process, walk->target.now_ns))
+        request_send(walk, RECORD_TOUCH, process->pid, walk->fault_address);
+    if (result == WALK_OK && cache_wants_arming(walk, &thread->memo.cache))
+        request_send(walk, RECORD_ARM, process->pid, walk->anchor.arm_frame);
+    result = sample_send(walk, thread->tid, result);
+    walk->counters[COUNT_SAMPLES]++;
+    OPAQUE(result);
+    if (result < WALK_RESULT_COUNT)
+        walk->counters[result]++;
+    return 0;
+}
+
+/* Whatever the rate and the stack, a CPU gets as long for its own work as it gave to ours. */
+INLINE void sample_within_budget(struct walk *walk, struct process *process)
+{
+    __u64 spent;
+
+    walk->target.now_ns = bpf_ktime_get_ns();
+    if (walk->target.now_ns < walk->rest_until_ns) {
+        walk->counters[COUNT_LOST_OVERLOAD]++;
+        return;
+    }
+    sample_python(walk, process);
+    spent = bpf_ktime_get_ns() - walk->target.now_ns;
+    walk->counters[COUNT_KERNEL_NS] += spent;
+    walk->rest_until_ns =
+        walk->target.now_ns + spent + (spent < LONGEST_REST_NS ? spent : LONGEST_REST_NS);
+}
+
+INLINE void sample_current_task(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct process *process;
+    struct walk *walk;
+    bool due;
+
+    if ((task->flags & (PF_KTHREAD | PF_EXITING)) || !task->mm)
+        return;
+    process = process_if_selected(task);
+    if (!process)
+        return;
+    due = enrol_is_due(process, task);
+    if (!due && !process->enrolment && !process->unsupported) {
+        /* Samples from before the last change to its code were not of Python. */
+        process->missed = 0;
+        return;
+    }
+    walk = this_cpu_walk();
+    if (!walk)
+        return;
+    if (due)
+        enrol(walk, process);
+    if (process->enrolment)
+        sample_within_budget(walk, process);
+    else if (process->unsupported)
+        walk->counters[COUNT_LOST_UNSUPPORTED]++;
+    else
+        process->missed++;
+}

@@ -1,0 +1,99 @@
+/* Facts about tasks and their files. */
+#pragma once
+
+#include "bpf/kernel/maps.h"
+
+INLINE struct upid *pid_at_level(struct pid *pid, __u32 level)
+{
+    return (struct upid *)((char *)pid + bpf_core_field_offset(struct pid, numbers) +
+                           (__u64)level * bpf_core_type_size(struct upid));
+}
+
+/* The task's id as we see it, or 0 if it is outside our pid namespace. */
+INLINE __u32 task_visible_id(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *ours = pid_at_level(pid, control.pid_level);
+
+    if (BPF_CORE_READ(pid, level) < control.pid_level ||
+        (__u64)BPF_CORE_READ(ours, ns) != control.pid_namespace)
+        return 0;
+    return BPF_CORE_READ(ours, nr);
+}
+
+/* The task's id as it sees it. */
+INLINE __u32 task_own_id(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *own = pid_at_level(pid, BPF_CORE_READ(pid, level));
+
+    return BPF_CORE_READ(own, nr);
+}
+
+INLINE __u64 task_process_serial(struct task_struct *task)
+{
+    return hash_mix(hash_mix(task->group_leader->start_time, task->tgid), task->self_exec_id);
+}
+
+#if defined(__TARGET_ARCH_arm64)
+#define TASK_THREAD_POINTER(task) ((task)->thread.uw.tp_value)
+#define TASK_USER_IP(task) (((struct pt_regs *)bpf_task_pt_regs(task))->pc)
+#else
+#define TASK_THREAD_POINTER(task) ((task)->thread.fsbase)
+#define TASK_USER_IP(task) (((struct pt_regs *)bpf_task_pt_regs(task))->ip)
+#endif
+#define TASK_USER_SP(task) (((struct pt_regs *)bpf_task_pt_regs(task))->sp)
+
+INLINE __u64 inode_modified_ns(struct inode *inode)
+{
+    struct inode___before_6_11 *renamed = (void *)inode;
+    struct inode___before_6_7 *old = (void *)inode;
+    const __u64 second = 1000000000;
+
+    if (bpf_core_field_exists(inode->i_mtime_sec))
+        return BPF_CORE_READ(inode, i_mtime_sec) * second + BPF_CORE_READ(inode, i_mtime_nsec);
+    if (bpf_core_field_exists(renamed->__i_mtime))
+        return BPF_CORE_READ(renamed, __i_mtime.tv_sec) * second +
+               BPF_CORE_READ(renamed, __i_mtime.tv_nsec);
+    return BPF_CORE_READ(old, i_mtime.tv_sec) * second + BPF_CORE_READ(old, i_mtime.tv_nsec);
+}
+
+/* Inode numbers are used again and files rewritten, so the key holds more than the number. */
+STEP int file_key_read(__u64 file, struct file_key *key)
+{
+    struct file *typed = (struct file *)file;
+    struct inode *inode = BPF_CORE_READ(typed, f_inode);
+
+    if (!key)
+        return 0;
+    key->inode = BPF_CORE_READ(inode, i_ino);
+    key->size = BPF_CORE_READ(inode, i_size);
+    key->modified_ns = inode_modified_ns(inode);
+    key->device = BPF_CORE_READ(inode, i_sb, s_dev);
+    key->generation = BPF_CORE_READ(inode, i_generation);
+    return 0;
+}
+
+struct mapping {
+    __u64 file;
+    __u64 file_base; /* where offset 0 of the file would be */
+    __u64 executable;
+    struct file_key key;
+};
+
+static long note_mapping(struct task_struct *task, struct vm_area_struct *vma, struct mapping *out)
+{
+    (void)task;
+    out->file = (__u64)BPF_CORE_READ(vma, vm_file);
+    out->file_base = vma->vm_start - (vma->vm_pgoff << settings.page_shift);
+    out->executable = vma->vm_flags & VM_EXEC;
+    /* The file is sure to exist only while the mapping is locked. */
+    file_key_read(out->file, &out->key);
+    return 0;
+}
+
+/* Works once in each interrupt; -EBUSY after that, and while the process changes its mappings. */
+INLINE long mapping_find(__u64 address, struct mapping *out)
+{
+    return bpf_find_vma(bpf_get_current_task_btf(), address, note_mapping, out, 0);
+}

@@ -1,0 +1,107 @@
+/* The entry points. They share one object because they share its maps. */
+#include "bpf/kernel/sample.h"
+
+/* bpf_probe_read_user and others need a GPL-compatible licence. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+SEC("perf_event")
+int on_tick(void *context)
+{
+    (void)context;
+    sample_current_task();
+    return 0;
+}
+
+INLINE void follow_child(struct task_struct *parent, struct task_struct *child)
+{
+    __u32 parent_pid = task_visible_id(parent->group_leader), child_pid = task_visible_id(child);
+    struct walk *walk = this_cpu_walk();
+    __u8 selected = true;
+
+    if (bpf_map_lookup_elem(&selected_pids, &parent_pid) &&
+        bpf_map_update_elem(&selected_pids, &child_pid, &selected, BPF_ANY) && walk)
+        walk->counters[COUNT_CHILDREN_NOT_FOLLOWED]++;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    struct process *from, *to;
+
+    if (child->tgid == parent->tgid)
+        return 0;
+    if (settings.selection == SELECT_PIDS && settings.follow_children)
+        follow_child(parent, child);
+    /* The child has the same interpreter at the same address. */
+    from = bpf_task_storage_get(&processes, parent->group_leader, NULL, 0);
+    if (!from || !from->enrolment || from->exec_id != parent->self_exec_id + 1)
+        return 0;
+    to = bpf_task_storage_get(&processes, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (!to)
+        return 0;
+    process_reset(to, child);
+    to->enrolment = from->enrolment;
+    to->library_address = from->library_address;
+    return 0;
+}
+
+/* Has a new executable read while it is still starting up, so that its first sample counts. */
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+    __u32 pid = task_visible_id((struct task_struct *)arguments[0]);
+    struct walk *walk = this_cpu_walk();
+
+    if (walk && pid_is_selected(pid))
+        executable_facts(walk, pid);
+    return 0;
+}
+
+/* Only with SELECT_PIDS: whoever gets the pid next is not a target. */
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    __u32 pid;
+
+    if (task->signal->live.counter)
+        return 0;
+    pid = task_visible_id(task->group_leader);
+    bpf_map_delete_elem(&selected_pids, &pid);
+    return 0;
+}
+
+/* A perf event dies with its CPU, and a new CPU has none. */
+SEC("raw_tp/cpuhp_exit")
+int on_cpu_change(void *context)
+{
+    (void)context;
+    control.cpu_changes++;
+    return 0;
+}
+
+/* Run by user space on itself, to learn the kernel's names for its pid namespace and for a file. */
+SEC("raw_tp")
+int identify(void *context)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    __u32 level = BPF_CORE_READ(pid, level);
+    struct upid *own = pid_at_level(pid, level);
+    struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+    struct mapping mapping = {0};
+    __u64 file = 0;
+
+    (void)context;
+    control.pid_level = level;
+    control.pid_namespace = (__u64)BPF_CORE_READ(own, ns);
+    if (identity_query.fd < 0)
+        return 0;
+    bpf_probe_read_kernel(&file, sizeof(file), files + identity_query.fd);
+    file_key_read(file, &identity_query.opened);
+    if (mapping_find(identity_query.address, &mapping))
+        return 1;
+    identity_query.mapped = mapping.key;
+    return 0;
+}

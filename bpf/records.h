@@ -1,0 +1,127 @@
+/* What travels through the ring buffer. A record always precedes those that name its id. */
+#pragma once
+
+#include "bpf/types.h"
+
+enum {
+    MAX_DEPTH = 1024,
+    /* User space drops frames that have not started, so the walk takes some more. */
+    MAX_WALKED = MAX_DEPTH + 64,
+    TASK_NAME_SIZE = 16,
+    CODE_TEXT_MAX = 4096,
+    CODE_LINES_MAX = 16384,
+    COMMAND_MAX = 2048,
+    CGROUP_NAME_MAX = 256,
+    CGROUP_LEVELS = 8,
+    CGROUP_TEXT_MAX = 2048,
+};
+
+enum record_type {
+    RECORD_SAMPLE,
+    RECORD_STACK,
+    RECORD_CODE,
+    RECORD_PROCESS,
+    RECORD_INSPECT,
+    RECORD_TOUCH,
+    RECORD_ARM,
+};
+
+struct record_head {
+    __u32 type;
+    __u32 epoch;   /* ids mean something only within their epoch */
+    __u64 process; /* a serial that differs after a fork or an exec */
+};
+
+struct sample_record {
+    struct record_head head;
+    __u64 stack; /* set if the result is WALK_OK */
+    __u64 time_ns;
+    __u64 weight_ns;
+    __s32 leaf_offset;
+    __u32 tid;
+    __u32 result; /* enum walk_result */
+    __u32 unused;
+    char thread_name[TASK_NAME_SIZE];
+};
+
+enum code_part {
+    PART_NAME,
+    PART_PATH,
+    PART_LINES,
+    PART_COUNT,
+};
+
+enum {
+    /* The low bits, one for each code_part, mark the parts that the id does not vouch for. */
+    FRAME_UNPROVED_PARTS = (1 << PART_COUNT) - 1,
+    FRAME_GENERATOR = 1 << 3,
+    FRAME_TLBC_SHIFT = 8, /* above: the index of the thread's bytecode copy, during the walk only */
+};
+
+struct stack_frame {
+    __u64 code_address;
+    __u64 code;   /* the id */
+    __s32 offset; /* of the instruction, in bytes; a sample carries the leaf's own */
+    __u32 flags;
+};
+
+enum {
+    STACK_TRUNCATED = 1 << 0,
+    STACK_ROOTLESS = 1 << 1,  /* the outermost frame may have had callers */
+    STACK_BY_SERIAL = 1 << 2, /* code ids rest on co_version rather than on content */
+};
+
+struct stack_record {
+    struct record_head head;
+    __u64 id;
+    __u64 scope; /* seeds the code ids, so that user space can check one */
+    __u32 flags;
+    __u32 depth;
+    struct stack_frame frames[MAX_WALKED]; /* innermost first; only `depth` are sent */
+};
+
+struct code_part_size {
+    __u32 whole;  /* bytes in the target */
+    __u32 copied; /* bytes in the record */
+    __u32 width;  /* bytes a character; 0 if the part could not be read */
+};
+
+struct code_record {
+    struct record_head head;
+    __u64 id;
+    __s32 first_line;
+    __u32 first_traceable; /* in bytes: a frame before this offset has not started */
+    __u32 bytecode_size;   /* 0 if unknown */
+    struct code_part_size parts[PART_COUNT];
+    __u8 data[2 * CODE_TEXT_MAX + CODE_LINES_MAX]; /* the parts, end to end */
+};
+
+struct process_record {
+    struct record_head head;
+    __u32 pid;
+    __u32 layout;
+    __u32 command_size;
+    __u32 cgroups_size;
+    char name[TASK_NAME_SIZE];
+    /*
+     * The arguments, then cgroup names, innermost first; each ends in a NUL. An empty name
+     * separates the unified hierarchy from the legacy one.
+     */
+    char data[COMMAND_MAX + CGROUP_TEXT_MAX + CGROUP_NAME_MAX];
+};
+
+/* Asks user space to inspect a process's binaries, fault a page in, or arm the frame cache. */
+struct request_record {
+    struct record_head head;
+    __u32 pid;
+    __u32 unused;
+    __u64 address; /* the page, or the frame to arm */
+    __u64 thread_state;
+};
+
+_Static_assert(sizeof(struct sample_record) == 72, "sample records have no padding");
+_Static_assert(sizeof(struct stack_frame) == 24, "stack frames have no padding");
+_Static_assert(__builtin_offsetof(struct stack_record, frames) == 40, "nor have stack records");
+_Static_assert(__builtin_offsetof(struct code_record, data) == 72, "nor have code records");
+_Static_assert(__builtin_offsetof(struct process_record, data) == 48, "nor have process records");
+_Static_assert(sizeof(struct request_record) == 40, "nor have requests");

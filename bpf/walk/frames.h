@@ -1,0 +1,267 @@
+/*
+ * Follows the chain of frames into walk->stack. The thread is stopped, but perhaps halfway through
+ * a call or a greenlet switch, so every link is checked against what must hold of a whole stack.
+ */
+#pragma once
+
+#include "bpf/walk/env.h"
+
+enum {
+    /* The window's last part holds a frame that was read by itself. */
+    LOOSE_FRAME_AT = WINDOW_SIZE - FRAME_READ_MAX,
+    SMALLEST_CHUNK = 16384,
+    STACK_REFERENCE_TAGS = 3,
+    /* Every frame can have an entry frame below it. */
+    MAX_STEPS = 2 * MAX_WALKED + 4,
+};
+
+#define FRAME_FIELD(type, walk, frame, name) FIELD(type, frame, (walk)->layout.name, FRAME_READ_MAX)
+
+INLINE bool in_chunk(const struct frame_cursor *cursor, __u64 address)
+{
+    return address > cursor->chunk && address < cursor->chunk_top;
+}
+
+/* Brings the next frame into the window. Returns its place there, or -1. */
+STEP int frame_load(struct walk *walk)
+{
+    struct frame_cursor *cursor;
+    __u64 address, start, end;
+
+    if (!walk)
+        return -1;
+    cursor = &walk->cursor;
+    address = cursor->next;
+    end = address + walk->layout.frame_size;
+    if ((walk->target.features & FEATURE_CHUNKS) && in_chunk(cursor, address)) {
+        /* Its callers lie just below it, so one read brings them all. */
+        start = cursor->chunk;
+        if (walk->anchor.trusted && walk->anchor.frame > start && walk->anchor.frame <= address)
+            start = walk->anchor.frame;
+        if (end - start > LOOSE_FRAME_AT)
+            start = end - LOOSE_FRAME_AT;
+        walk->counters[COUNT_CHUNK_COPIES]++;
+        if (!target_read(walk, walk->window, end - start, LOOSE_FRAME_AT, start))
+            return -1;
+        cursor->window_start = start;
+        return (int)(address - start);
+    }
+    walk->counters[COUNT_FRAME_READS]++;
+    if (!target_read(walk, walk->window + LOOSE_FRAME_AT, end - address, FRAME_READ_MAX, address))
+        return -1;
+    return LOOSE_FRAME_AT;
+}
+
+/* Moves to the chunk before this one. True if the next frame is in it. */
+STEP int chunk_descend(struct walk *walk)
+{
+    struct frame_cursor *cursor;
+    __u64 chunk, top;
+
+    if (!walk || !walk->cursor.chunk)
+        return false;
+    cursor = &walk->cursor;
+    chunk = target_word(walk, cursor->chunk + walk->layout.chunk_previous);
+    if (!chunk)
+        return false;
+    top = chunk + walk->layout.chunk_data + 8 * target_word(walk, chunk + walk->layout.chunk_top);
+    if (cursor->next <= chunk || cursor->next >= top)
+        return false;
+    cursor->chunk = chunk;
+    cursor->chunk_top = top;
+    cursor->window_start = ~0ULL;
+    return true;
+}
+
+/* Entry frames live on the C stack, so each lies above the last. */
+INLINE long step_over_entry(struct walk *walk, __u64 address)
+{
+    struct frame_cursor *cursor = &walk->cursor;
+
+    cursor->after_entry = true;
+    cursor->levels_open = false;
+    if (walk->layout.thread_base_frame && address == THREAD_FIELD(__u64, walk, thread_base_frame)) {
+        cursor->reached_base = true;
+        cursor->next = 0;
+        return LOOP_NEXT;
+    }
+    if (address <= cursor->last_entry)
+        return walk_fail(walk, WALK_TORN);
+    cursor->last_entry = address;
+    return LOOP_NEXT;
+}
+
+/* Brent's test for a cycle, among the frames that have no order in memory. */
+INLINE bool loose_frame_repeats(struct frame_cursor *cursor, __u64 address)
+{
+    if (address == cursor->cycle_mark)
+        return true;
+    cursor->loose_count++;
+    if ((cursor->loose_count & (cursor->loose_count - 1)) == 0)
+        cursor->cycle_mark = address;
+    return false;
+}
+
+/* Notes the frames that the cache can use: the anchor with its direct callers, and one to arm. */
+INLINE void note_for_cache(struct walk *walk, __u64 address)
+{
+    struct anchor_state *anchor = &walk->anchor;
+    __u64 level = anchor->level_count;
+
+    if (!anchor->arm_past_floor) {
+        anchor->arm_past_floor = walk->cursor.last_entry >= anchor->arm_floor;
+        if (anchor->arm_past_floor || !anchor->arm_frame)
+            anchor->arm_frame = address;
+    }
+    if (address == anchor->frame) {
+        anchor->hit = anchor->trusted && walk->stack.depth + anchor->cached_depth < MAX_WALKED;
+        anchor->found_at = walk->stack.depth;
+        walk->cursor.levels_open = !anchor->hit;
+    }
+    if (walk->cursor.levels_open && level < CACHE_LEVELS) {
+        anchor->levels[level % CACHE_LEVELS].frame = address;
+        anchor->level_count++;
+    }
+}
+
+/* Stores the code address and instruction. False if the instruction cannot be in that code. */
+INLINE bool frame_store(struct walk *walk, const __u8 *frame, __u32 flags)
+{
+    const struct python_layout *layout = &walk->layout;
+    struct stack_frame *stored = walk_frame(walk, walk->stack.depth);
+    __u64 code = FRAME_FIELD(__u64, walk, frame, frame_code) & ~(__u64)STACK_REFERENCE_TAGS;
+    __u64 instruction = FRAME_FIELD(__u64, walk, frame, frame_instruction);
+    __s64 offset = (__s64)(instruction - code - layout->code_bytecode);
+
+    if (layout->lasti_unit)
+        offset = (__s64)(__s32)instruction * layout->lasti_unit;
+    if (layout->frame_tlbc_index)
+        flags |= FRAME_FIELD(__u32, walk, frame, frame_tlbc_index) << FRAME_TLBC_SHIFT;
+    if (!(flags >> FRAME_TLBC_SHIFT) && (__u64)offset + 2 > 0x7fffffff)
+        return false;
+    /* Until the id is known, its place holds the instruction. */
+    *stored = (struct stack_frame){code, instruction, (__s32)offset, flags};
+    /* The leaf's position is left out, or every line of a function would make a new stack. */
+    if (walk->generation)
+        walk->cursor.raw_hash = hash_mix(
+            walk->cursor.raw_hash, hash_pair(code + (flags & FRAME_GENERATOR) / FRAME_GENERATOR,
+                                             walk->stack.depth ? offset : 0));
+    walk->stack.depth++;
+    return true;
+}
+
+/* 3.11 has no entry frames, but flags the first frame of each call from C. */
+INLINE bool entry_flag_fits(struct walk *walk, const __u8 *frame, __u64 previous)
+{
+    struct frame_cursor *cursor = &walk->cursor;
+
+    cursor->after_entry = FRAME_FIELD(__u8, walk, frame, frame_is_entry);
+    if (!cursor->after_entry || cursor->checked_entry)
+        return true;
+    cursor->checked_entry = true;
+    return previous == cursor->first_entry_caller;
+}
+
+static long frame_step(__u32 index, struct loop *loop)
+{
+    struct walk *walk = loop->walk;
+    struct frame_cursor *cursor = &walk->cursor;
+    const struct python_layout *layout = &walk->layout;
+    __u64 address = cursor->next, place = address - cursor->window_start, previous;
+    const __u8 *frame;
+    __u32 owner;
+
+    (void)index;
+    cursor->ended = !address;
+    if (cursor->ended)
+        return LOOP_STOP;
+    if (address < cursor->window_start || address >= cursor->chunk_top) {
+        int loaded = frame_load(walk);
+
+        if (loaded < 0)
+            return walk_fail(walk, WALK_FAULT);
+        place = loaded;
+    }
+    frame = walk->window + (place & (WINDOW_SIZE - 1));
+    previous = FRAME_FIELD(__u64, walk, frame, frame_previous);
+    owner = layout->frame_owner ? FRAME_FIELD(__u8, walk, frame, frame_owner) : ~0U;
+    if (layout->owner_entry && owner - layout->owner_entry <= 1) {
+        cursor->next = previous;
+        return step_over_entry(walk, address);
+    }
+    if (walk->stack.depth == MAX_WALKED) {
+        walk->stack.flags |= STACK_TRUNCATED;
+        return LOOP_STOP;
+    }
+    cursor->after_entry = false;
+    if (layout->frame_is_entry && !entry_flag_fits(walk, frame, previous))
+        return walk_fail(walk, WALK_TORN);
+    if (owner == layout->owner_thread && (in_chunk(cursor, address) || chunk_descend(walk))) {
+        cursor->chunk_top = address;
+        if (layout->thread_anchor)
+            note_for_cache(walk, address);
+    } else {
+        /* On 3.11, frame evaluation hooks such as PyTorch's enter frames made with malloc. */
+        bool from_hook = owner == layout->owner_thread && cursor->after_entry &&
+                         address - cursor->chunk >= SMALLEST_CHUNK;
+        bool on_heap = !layout->frame_owner || owner == layout->owner_generator ||
+                       owner == layout->owner_frame_object;
+
+        if (!(on_heap || from_hook) || loose_frame_repeats(cursor, address))
+            return walk_fail(walk, WALK_TORN);
+        cursor->levels_open = false;
+    }
+    if (!frame_store(walk, frame, owner == layout->owner_generator ? FRAME_GENERATOR : 0))
+        return walk_fail(walk, WALK_TORN);
+    cursor->next = previous;
+    return stop_if(walk->anchor.hit);
+}
+
+/* Judges a chain that ran to its end. */
+INLINE enum walk_result frames_check_end(struct walk *walk)
+{
+    const struct frame_cursor *cursor = &walk->cursor;
+
+    if (!cursor->ended)
+        return WALK_TORN;
+    if (!walk->layout.thread_chunk)
+        return WALK_OK;
+    /* Python is always entered from C. Greenlets' chains end there too, with no base frame. */
+    if (!cursor->after_entry)
+        return WALK_TORN;
+    /* A thread's first frame is at the second word of its first chunk. */
+    if (!cursor->reached_base && cursor->chunk &&
+        cursor->chunk_top != cursor->chunk + walk->layout.chunk_data + 8)
+        walk->stack.flags |= STACK_ROOTLESS;
+    return WALK_OK;
+}
+
+/* Stops at the anchor if it is trusted. */
+STEP int frames_walk(struct walk *walk)
+{
+    if (!walk)
+        return WALK_FAULT;
+    walk->cursor = (struct frame_cursor){.next = walk->top_frame, .window_start = ~0ULL};
+    if (walk->layout.thread_chunk) {
+        walk->cursor.chunk = THREAD_FIELD(__u64, walk, thread_chunk);
+        walk->cursor.chunk_top =
+            walk->cursor.chunk ? THREAD_FIELD(__u64, walk, thread_chunk_top) : 0;
+    }
+    if (walk->layout.frame_is_entry) {
+        __u64 cframe = THREAD_FIELD(__u64, walk, thread_cframe);
+        __u64 outer = target_word(walk, cframe + walk->layout.cframe_previous);
+
+        walk->cursor.first_entry_caller = target_word(walk, outer + walk->layout.cframe_frame);
+    }
+    walk->stack.depth = 0;
+    walk->stack.flags &= STACK_BY_SERIAL;
+    walk->anchor.hit = false;
+    walk->anchor.level_count = 0;
+    walk->result = WALK_OK;
+    env_loop(walk, MAX_STEPS, frame_step);
+    if (walk->result == WALK_OK && !walk->anchor.hit && !(walk->stack.flags & STACK_TRUNCATED))
+        walk->result = frames_check_end(walk);
+    if (walk->result == WALK_OK && !walk->stack.depth)
+        return WALK_NO_FRAMES;
+    return (int)walk->result;
+}

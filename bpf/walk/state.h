@@ -1,0 +1,161 @@
+/* The state of one walk, and what is kept from one to the next. */
+#pragma once
+
+#include "bpf/control.h"
+#include "bpf/counters.h"
+#include "bpf/layout.h"
+#include "bpf/records.h"
+
+enum {
+    WINDOW_SIZE = 16384,
+    HASHED_MAX = 4096,
+    CACHE_LEVELS = 16,
+    SENT_WAYS = 4,
+};
+
+/* What the caller knows of the thread to be walked. */
+struct walk_target {
+    __u64 process;
+    __u64 runtime;
+    __u64 thread_pointer;
+    __u64 stack_pointer;
+    __u64 now_ns;
+    __u32 native_id; /* in the thread's own pid namespace; 0 if the state's copy may be stale */
+    __u32 epoch;
+    __u32 features;
+    __u32 arm_clock;
+    bool sole_thread; /* the process has never had another */
+    bool stock;       /* the runtime is in the executable, or in a launcher's library */
+};
+
+struct cache_level {
+    __u64 frame;
+    __u64 callers; /* the stack id as far as the frame's caller */
+};
+
+struct frame_cache {
+    __u64 scope;
+    __u64 sequence;
+    __u32 arm_clock;
+    __u32 level_count;
+    __u32 depth; /* frames outside level 0 */
+    __u32 hits;
+    __u32 strikes;
+    __u32 long_walks;
+    __u32 patience;
+    __u32 off;
+    struct cache_level levels[CACHE_LEVELS]; /* the anchor, then its callers */
+};
+
+/* Kept for each thread between samples. Starts zeroed, and again after an exec. */
+struct thread_memo {
+    __u64 state;
+    __u64 state_serial;
+    __u64 interp;
+    __u64 interp_id;
+    __u64 code_type;
+    __u64 generation;
+    __u64 missed_until_ns;
+    __u64 missed_head;
+    __u64 resume_at;
+    struct frame_cache cache;
+};
+
+struct thread_search {
+    __u64 interp;
+    __u64 next;
+    __u64 best;
+    __u64 best_rank;
+    __u32 steps;
+    bool several_interps;
+    bool finished;
+};
+
+struct frame_cursor {
+    __u64 next;
+    __u64 chunk;
+    __u64 chunk_top; /* falls with each frame, as callers lie lower */
+    __u64 window_start;
+    __u64 last_entry;
+    __u64 cycle_mark;
+    __u64 raw_hash;
+    __u64 first_entry_caller;
+    __u32 loose_count;
+    bool after_entry;
+    bool checked_entry;
+    bool reached_base;
+    bool levels_open;
+    bool ended;
+};
+
+struct anchor_state {
+    __u64 frame;   /* last_profiled_frame; 0 if the cache is not in use */
+    __u64 callers; /* from the cache, if `trusted` */
+    __u64 arm_floor;
+    __u64 arm_frame;
+    __u32 cached_depth;
+    __u32 found_at; /* the anchor's index, if a full walk found it */
+    __u32 level_count;
+    bool trusted;
+    bool hit;
+    bool arm_past_floor;
+    struct cache_level levels[CACHE_LEVELS];
+};
+
+/* A string or bytes object. */
+struct blob {
+    __u64 data;
+    __u64 size;
+    __u64 hash;
+    __u32 width;
+    __u32 head_size; /* bytes of the object that are in `object` */
+};
+
+/* Too large for a BPF stack, so there is one for each CPU. */
+struct walk {
+    __u64 counters[COUNTER_COUNT]; /* first, where user space maps them */
+    struct python_layout layout;
+    __u32 layout_id;
+    __u64 rest_until_ns;
+    struct walk_target target;
+
+    __u32 result;
+    __u64 fault_address;
+    __u64 thread_state;
+    __u64 top_frame;
+    __u64 generation; /* 0 if it proves nothing */
+    __u64 code_type;
+    __u64 known_code; /* these three save reading again what the last frame shares */
+    __u64 known_path;
+    __u64 known_path_hash;
+    __u32 send_budget;
+    __s32 leaf_offset;
+    bool one_interp;
+    bool one_life;
+    bool unproved;
+    bool needs_help; /* user space should read what we could not, while it is still there */
+    bool stack_sent;
+    struct thread_search search;
+    struct frame_cursor cursor;
+    struct anchor_state anchor;
+    struct blob blob;
+
+    /* Each has room for a word at its last masked offset. */
+    __u8 thread[THREAD_READ_MAX + 8] __attribute__((aligned(8)));
+    __u8 code[CODE_READ_MAX + 8];
+    __u8 object[2 * OBJECT_HEAD_MAX + HASHED_MAX + 16];
+    union {
+        __u8 window[WINDOW_SIZE + FRAME_READ_MAX + 8];
+        struct code_record code_record;
+        struct process_record process_record;
+    };
+    struct stack_record stack;
+};
+
+/* `check` is the key xor the value, so a slot that two CPUs wrote at once matches no key. */
+struct sent_bucket {
+    struct {
+        __u64 check;
+        __u64 value;
+    } ways[SENT_WAYS];
+};

@@ -1,0 +1,192 @@
+/*
+ * The few kernel types in use. Only names and kinds matter: CO-RE finds each field's real place
+ * in the running kernel's BTF.
+ */
+#pragma once
+
+typedef signed char __s8;
+typedef unsigned char __u8;
+typedef short __s16;
+typedef unsigned short __u16;
+typedef int __s32;
+typedef unsigned int __u32;
+typedef long long __s64;
+typedef unsigned long long __u64;
+typedef __u16 __be16;
+typedef __u32 __be32;
+typedef __u32 __wsum;
+
+#include <stdbool.h>
+
+enum bpf_map_type {
+    BPF_MAP_TYPE_HASH = 1,
+    BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_LRU_HASH = 9,
+    BPF_MAP_TYPE_RINGBUF = 27,
+    BPF_MAP_TYPE_TASK_STORAGE = 29,
+};
+
+enum {
+    BPF_ANY = 0,
+    BPF_F_NO_PREALLOC = 1,
+    BPF_F_MMAPABLE = 1 << 10,
+    BPF_LOCAL_STORAGE_GET_F_CREATE = 1,
+    BPF_RB_NO_WAKEUP = 1,
+    BPF_RB_FORCE_WAKEUP = 2,
+    BPF_RB_AVAIL_DATA = 0,
+};
+
+#define EBUSY 16
+#define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
+#define PF_FORKNOEXEC 0x40
+#define PF_KTHREAD 0x200000
+#define VM_EXEC 0x4
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct list_head {
+    struct list_head *next;
+};
+
+#if defined(__TARGET_ARCH_arm64)
+struct pt_regs {
+    __u64 sp;
+    __u64 pc;
+};
+
+struct thread_struct {
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+#else
+struct pt_regs {
+    unsigned long ip;
+    unsigned long sp;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+};
+#endif
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct super_block {
+    __u32 s_dev;
+};
+
+struct timespec64 {
+    __s64 tv_sec;
+    long tv_nsec;
+};
+
+struct inode {
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    __s64 i_size;
+    __u32 i_generation;
+    __s64 i_mtime_sec;
+    __u32 i_mtime_nsec;
+};
+
+struct inode___before_6_11 {
+    struct timespec64 __i_mtime;
+};
+
+struct inode___before_6_7 {
+    struct timespec64 i_mtime;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct fdtable {
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_flags;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
+};
+
+struct mm_struct {
+    unsigned long exec_vm;
+    unsigned long start_code;
+    unsigned long arg_start;
+    unsigned long arg_end;
+    struct file *exe_file;
+};
+
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+
+struct cgrp_cset_link {
+    struct cgroup *cgrp;
+    struct list_head cgrp_link;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+    struct list_head cgrp_links;
+};
+
+struct signal_struct {
+    atomic_t live;
+    int nr_threads;
+};
+
+struct task_struct {
+    unsigned int flags;
+    struct mm_struct *mm;
+    int pid;
+    int tgid;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    __u64 start_time;
+    char comm[16];
+    struct files_struct *files;
+    struct signal_struct *signal;
+    __u64 self_exec_id;
+    struct css_set *cgroups;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
