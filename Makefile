@@ -25,7 +25,7 @@ MESSAGES := $(patsubst proto/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.pr
 SOURCES := $(wildcard user/*/*.c) $(MESSAGES)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/user/main.o
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
-GENERATED = $(SKELETONS) $(MESSAGES:.c=.h) $(BUILD)/gen/page.inc
+GENERATED = $(SKELETONS) $(MESSAGES:.c=.h) $(BUILD)/gen/page.inc $(BUILD)/gen/layout_tables.inc
 
 # Each tests/unit/**/*_test.c is a program; the other C files there are shared by all of them.
 UNIT_SOURCES := $(wildcard tests/unit/*/*.c)
@@ -62,6 +62,10 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: proto/%.proto
 	$(call step,PROTO)
 	$(Q)$(PROTOC_C) -Iproto --c_out=$(BUILD)/gen $<
+
+$(BUILD)/gen/layout_tables.inc: $(sort $(wildcard offsets/cpython-*.inc))
+	$(call step,CAT)
+	$(Q)cat $^ >$@
 
 $(BUILD)/gen/page.inc: $(wildcard user/format/page/*)
 	$(call step,PAGE)

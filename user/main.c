@@ -1,5 +1,4 @@
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -9,23 +8,23 @@ static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"report", report_main},
-    {"diff", diff_main},
-    {"convert", convert_main},
-    {NULL, NULL},
+    {"record", record_main}, {"doctor", doctor_main},   {"report", report_main},
+    {"diff", diff_main},     {"convert", convert_main}, {NULL, NULL},
 };
 
 int main(int argc, char **argv)
 {
     /* A closed pipe is an error to handle, not a reason to die with the profile unwritten. */
     signal(SIGPIPE, SIG_IGN);
-    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
-        puts("pybpfprof " PYBPFPROF_VERSION);
-        return 0;
-    }
     for (const struct command *command = commands; argc > 1 && command->name; command++)
         if (strcmp(argv[1], command->name) == 0)
             return command->run(argc - 1, argv + 1);
-    log_error("unknown command; see 'pybpfprof --help'");
-    return EXIT_USAGE;
+    if (argc > 1 && argv[1][0] != '-') {
+        log_error("'%s' is not a command; to profile a program put -- before it, or see 'pybpfprof "
+                  "--help'",
+                  argv[1]);
+        return EXIT_USAGE;
+    }
+    argv[0] = "record";
+    return record_main(argc, argv);
 }

@@ -1,0 +1,229 @@
+/* pybpfprof doctor: can this host be profiled, and which of its Pythons? */
+#include <errno.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "proc/cgroup.h"
+#include "proc/proc.h"
+#include "python/finder.h"
+#include "sampler/host.h"
+
+enum {
+    FLAG_JSON = 0x100,
+    SHOWN_COMMAND_MAX = 100
+};
+
+static const char help[] =
+    "Usage: pybpfprof doctor [-p PID] [--json]\n"
+    "Check what sampling needs of this host, and list its Python processes, each as ready or\n"
+    "with the reason why not. Exits with 1 if a check fails, or if PID is not ready.\n\n"
+    "  -p, --pid PID   look at this process only\n"
+    "  --json          write JSON\n\n"
+    "Example: sudo pybpfprof doctor\n";
+
+/* Everything in the report has been through this, so it is safe to print as it is. */
+static json_t *safe_string(const char *text)
+{
+    struct buffer safe = {0};
+    json_t *string;
+
+    text_escape(&safe, text, strlen(text), "");
+    string = json_string(buffer_text(&safe));
+    buffer_free(&safe);
+    return string;
+}
+
+static bool add_checks(json_t *checks)
+{
+    bool all_ok = true;
+
+    for (enum host_check_id id = 0; id < CHECK_COUNT; id++) {
+        struct host_check check;
+
+        host_check(id, &check);
+        json_array_append_new(checks, json_pack("{ss sb so ss?}", "name", check.name, "ok",
+                                                check.ok, "finding", safe_string(check.finding),
+                                                "remedy", check.remedy));
+        all_ok &= check.ok;
+    }
+    return all_ok;
+}
+
+/* NULL if the process is ready. */
+static const char *obstacle(const struct python_process *found, int err)
+{
+    if (err == -ESRCH)
+        return "no such process";
+    if (err)
+        return "we may not read it; run as root, with no LSM rule against tracing it";
+    switch (found->state) {
+    case PYTHON_ABSENT:
+        return "no Python is loaded in it; if its children run Python, -p still follows them";
+    case PYTHON_NOT_STARTED:
+        return "Python is loaded but not running; sampling begins if it is started";
+    case PYTHON_UNSUPPORTED:
+        return found->binary.problem;
+    default:
+        return NULL;
+    }
+}
+
+static json_t *describe_build(const struct python_process *found)
+{
+    return json_sprintf("%s%s%s",
+                        found->in_executable ? "static"
+                        : found->stock       ? "shared"
+                                             : "embedded",
+                        found->binary.layout.free_threaded ? ", free-threaded" : "",
+                        found->binary.debug ? ", debug" : "");
+}
+
+static json_t *describe_process(pid_t pid, const struct python_process *found, int err)
+{
+    const char *reason = obstacle(found, err);
+    bool python = found->state != PYTHON_ABSENT;
+    char container[CONTAINER_ID_LENGTH + 1];
+    struct buffer command = {0};
+    json_t *process;
+
+    proc_command(MAX(proc_live_thread(pid), pid), &command);
+    process = json_pack(
+        "{si so ss? so? so? ss? sb ss?}", "pid", pid, "command", safe_string(buffer_text(&command)),
+        "version", python ? found->binary.name : NULL, "build",
+        python ? describe_build(found) : NULL, "binary", python ? safe_string(found->path) : NULL,
+        "container", cgroup_process_container(pid, container) ? container : NULL, "ready", !reason,
+        "reason", reason);
+    buffer_free(&command);
+    return process;
+}
+
+/* Returns how many processes could not be read. */
+static int add_all_processes(json_t *processes, struct finder *finder)
+{
+    struct proc_entry *all;
+    int unreadable = 0;
+    size_t count;
+
+    proc_list(&all, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct python_process found;
+        int err = finder_scan(finder, all[i].pid, &found);
+
+        if (err != -ESRCH && found.state != PYTHON_ABSENT)
+            json_array_append_new(processes, describe_process(all[i].pid, &found, err));
+        else
+            unreadable += err == -EACCES;
+    }
+    free(all);
+    return unreadable;
+}
+
+static const char *member(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static void print_process(const json_t *process)
+{
+    const char *command = member(process, "command");
+    int shown = (int)strnlen(command, SHOWN_COMMAND_MAX);
+
+    /* Not in the middle of a character. */
+    while ((command[shown] & 0xc0) == 0x80)
+        shown--;
+    printf("  %-8d %.*s%s\n", (int)json_integer_value(json_object_get(process, "pid")), shown,
+           command, command[shown] ? "..." : "");
+    if (member(process, "version"))
+        printf("           %s (%s) at %s\n", member(process, "version"), member(process, "build"),
+               member(process, "binary"));
+    if (member(process, "container"))
+        printf("           container %.12s\n", member(process, "container"));
+    printf("           %s%s\n", member(process, "reason") ? "cannot be sampled: " : "ready",
+           member(process, "reason") ?: "");
+}
+
+static void print_text(const json_t *checks, const json_t *processes, int unreadable)
+{
+    const json_t *item;
+    size_t i;
+
+    puts("Host:");
+    json_array_foreach(checks, i, item) {
+        const char *remedy = member(item, "remedy");
+
+        printf("  %-4s %-13s %s%s%s\n", remedy ? "FAIL" : "ok", member(item, "name"),
+               member(item, "finding"), remedy ? "; " : "", remedy ?: "");
+    }
+    puts("Python processes:");
+    json_array_foreach(processes, i, item)
+        print_process(item);
+    if (!json_array_size(processes))
+        puts("  none in this pid namespace");
+    if (unreadable)
+        printf("  %d processes could not be read; run as root to see them\n", unreadable);
+}
+
+static int examine(pid_t pid, bool as_json)
+{
+    json_t *checks = json_array(), *processes = json_array(), *report = NULL;
+    struct finder *finder = NULL;
+    struct python_process found;
+    bool healthy = add_checks(checks);
+    int unreadable = 0, err = finder_new(&(struct finder_opts){0}, &finder);
+
+    if (!err && pid) {
+        int scanned = finder_scan(finder, pid, &found);
+
+        json_array_append_new(processes, describe_process(pid, &found, scanned));
+        healthy &= !obstacle(&found, scanned);
+    } else if (!err) {
+        unreadable = add_all_processes(processes, finder);
+    }
+    finder_free(finder);
+    report = json_pack("{sb so so si}", "ok", healthy, "checks", checks, "processes", processes,
+                       "unreadable_processes", unreadable);
+    if (err || !report)
+        log_error("out of memory; free some, or raise this process's limit");
+    else if (!as_json)
+        print_text(checks, processes, unreadable);
+    else if (json_dumpf(report, stdout, JSON_INDENT(2)) == 0)
+        putchar('\n');
+    healthy = healthy && report && !err;
+    json_decref(report);
+    return healthy ? 0 : EXIT_FAULT;
+}
+
+int doctor_main(int argc, char **argv)
+{
+    static const struct option flags[] = {
+        {"pid", required_argument, NULL, 'p'},
+        {"json", no_argument, NULL, FLAG_JSON},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    bool as_json = false;
+    uint64_t pid = 0;
+
+    for (int flag; (flag = cli_next_flag(argc, argv, ":p:h", flags)) != -1;) {
+        if (flag == 'h') {
+            fputs(help, stdout);
+            return 0;
+        }
+        if (flag == '?')
+            return EXIT_USAGE;
+        if (flag == 'p' && text_to_number(optarg, 1, INT32_MAX, &pid)) {
+            log_error("-p: '%s' is not a pid; give one number", optarg);
+            return EXIT_USAGE;
+        }
+        as_json |= flag == FLAG_JSON;
+    }
+    if (optind < argc) {
+        log_error("unexpected argument '%s'; name a process with -p PID", argv[optind]);
+        return EXIT_USAGE;
+    }
+    return examine((pid_t)pid, as_json);
+}

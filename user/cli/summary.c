@@ -1,0 +1,178 @@
+#include "cli/summary.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+#define CLEAR_LINE "\r\033[K"
+enum {
+    HOTTEST_LINES = 5,
+    SHOWN_TEXT_MAX = 300
+};
+
+static double seconds(uint64_t ns)
+{
+    return (double)ns / 1e9;
+}
+
+void summary_progress(const struct stats *stats, uint64_t duration_ns)
+{
+    char limit[32] = "";
+
+    if (duration_ns)
+        snprintf(limit, sizeof(limit), " of %.0f", seconds(duration_ns));
+    fprintf(stderr,
+            CLEAR_LINE "Sampling: %.0f%s s, %" PRIu64 " samples, %" PRIu64
+                       " processes. Ctrl-C stops.",
+            seconds(stats->values[STAT_DURATION_NS]), limit, stats->values[STAT_KEPT],
+            stats->values[STAT_PROCESSES]);
+}
+
+void summary_clear_progress(void)
+{
+    fputs(CLEAR_LINE, stderr);
+}
+
+static void append_string(struct buffer *text, const struct profile *profile, uint32_t id)
+{
+    size_t size;
+    const char *string = profile_string(profile, id, &size);
+
+    text_escape(text, string, MIN(size, SHOWN_TEXT_MAX), "");
+    if (size > SHOWN_TEXT_MAX)
+        buffer_append_text(text, "...");
+}
+
+static void append_hottest(struct buffer *text, const struct profile *profile)
+{
+    size_t frames = profile_frame_count(profile);
+    uint64_t *own = calloc(frames + 1, sizeof(*own)), total = 0;
+
+    for (size_t i = 0; own && i < profile_sample_count(profile); i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        size_t depth;
+        const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
+
+        own[stack[depth - 1]] += sample->weight_ns;
+        total += sample->weight_ns;
+    }
+    for (int rank = 0; total && rank < HOTTEST_LINES; rank++) {
+        const struct profile_function *function;
+        size_t best = 0;
+
+        for (size_t i = 1; i < frames; i++)
+            best = own[i] > own[best] ? i : best;
+        if (!own[best])
+            break;
+        function = profile_function(profile, profile_frame(profile, best)->function);
+        buffer_printf(text, "%s  %5.1f%%  ", rank ? "" : "Hottest lines:\n",
+                      100.0 * (double)own[best] / (double)total);
+        append_string(text, profile, function->name);
+        buffer_append_text(text, " (");
+        append_string(text, profile, function->path);
+        buffer_printf(text, ":%" PRIu32 ")\n", profile_frame(profile, best)->line);
+        own[best] = 0;
+    }
+    free(own);
+}
+
+static void append_samples(struct buffer *text, const struct stats *stats)
+{
+    const uint64_t *value = stats->values;
+    const char *separator = " (";
+
+    buffer_printf(text, "Saw %" PRIu64 " Python process%s in %.1f s.\nSamples: %" PRIu64 " kept",
+                  value[STAT_PROCESSES], value[STAT_PROCESSES] == 1 ? "" : "es",
+                  seconds(value[STAT_DURATION_NS]), value[STAT_KEPT]);
+    if (value[STAT_UNKNOWN] || value[STAT_TRUNCATED])
+        buffer_printf(text, " (%" PRIu64 " with unknown frames, %" PRIu64 " truncated)",
+                      value[STAT_UNKNOWN], value[STAT_TRUNCATED]);
+    buffer_printf(text, ", %" PRIu64 " lost", stats_lost(stats));
+    for (size_t i = 0; i < STAT_COUNT; i++) {
+        if (!stat_loss_reason(i) || !value[i])
+            continue;
+        buffer_printf(text, "%s%s: %" PRIu64, separator, stat_loss_reason(i), value[i]);
+        separator = ", ";
+    }
+    buffer_append_text(text, stats_lost(stats) ? ").\n" : ".\n");
+}
+
+void summary_print(const struct stats *stats, const struct profile *profile)
+{
+    const uint64_t *value = stats->values;
+    double cost_ns = (double)(value[COUNT_KERNEL_NS] + value[STAT_USER_NS]);
+    struct buffer text = {0};
+
+    append_samples(&text, stats);
+    append_hottest(&text, profile);
+    buffer_printf(&text, "Own cost: %.3f%% of one CPU",
+                  100 * cost_ns / (double)MAX(value[STAT_DURATION_NS], 1));
+    if (value[COUNT_SAMPLES])
+        buffer_printf(&text, ", %.1f us a sample (%.1f in BPF)",
+                      cost_ns / 1e3 / (double)value[COUNT_SAMPLES],
+                      (double)value[COUNT_KERNEL_NS] / 1e3 / (double)value[COUNT_SAMPLES]);
+    fprintf(stderr, "%s.\n", buffer_text(&text));
+    buffer_free(&text);
+}
+
+void summary_name_output(const char *path)
+{
+    struct buffer text = {0};
+
+    text_escape(&text, path, strlen(path), "");
+    fprintf(stderr, "Wrote %s\n", buffer_text(&text));
+    buffer_free(&text);
+}
+
+static const char *why_empty(const struct stats *stats)
+{
+    if (stats->values[STAT_UNSUPPORTED] && !stats->values[STAT_PYTHONS])
+        return "the only Pythons found are not supported";
+    if (stats_lost(stats))
+        return "all were lost; the counts by reason say how";
+    if (stats->values[STAT_PYTHONS])
+        return "Python was found, but it was idle or ended between two ticks; only time on a CPU "
+               "is sampled, so give it work or raise -F";
+    if (stats->values[STAT_INSPECTIONS_REFUSED])
+        return "some processes could not be read; run 'pybpfprof doctor' as root to see why";
+    return "no Python ran in the target; 'pybpfprof doctor' lists the Pythons that we can see (in "
+           "a container, use the host's pid namespace)";
+}
+
+void summary_warn(const struct stats *stats)
+{
+    const uint64_t *value = stats->values;
+
+    if (value[COUNT_RING_FULL])
+        log_warning("the ring buffer was full, and %" PRIu64
+                    " samples were lost; lower -F or raise --ring-size",
+                    value[COUNT_RING_FULL]);
+    if (value[STAT_LOST_PROFILE_FULL])
+        log_warning("the profile reached its memory limit, and %" PRIu64
+                    " samples were lost; record for less time",
+                    value[STAT_LOST_PROFILE_FULL]);
+    if (value[COUNT_CHILDREN_NOT_FOLLOWED])
+        log_warning("%" PRIu64 " children were too many to follow; use --cgroup or -a",
+                    value[COUNT_CHILDREN_NOT_FOLLOWED]);
+    if (!value[STAT_KEPT])
+        log_warning("no samples: %s", why_empty(stats));
+}
+
+int summary_write_json(const struct stats *stats, FILE *out)
+{
+    json_t *object = json_object();
+    int failed = !object;
+
+    for (size_t i = 0; i < STAT_COUNT && !failed; i++)
+        failed =
+            json_object_set_new(object, stat_name(i), json_integer((json_int_t)stats->values[i]));
+    if (!failed && json_dumpf(object, out, JSON_INDENT(2)) == 0)
+        fputc('\n', out);
+    json_decref(object);
+    return failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,16 @@
+/* What a recording tells its user on stderr, and in --stats. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/profile.h"
+#include "session/stats.h"
+
+/* One line on a terminal, which each call overwrites. `duration_ns` is 0 if there is no limit. */
+void summary_progress(const struct stats *stats, uint64_t duration_ns);
+void summary_clear_progress(void);
+void summary_print(const struct stats *stats, const struct profile *profile);
+void summary_name_output(const char *path);
+/* The losses that the user can do something about, and why a profile is empty. */
+void summary_warn(const struct stats *stats);
+int summary_write_json(const struct stats *stats, FILE *out);

@@ -1,0 +1,173 @@
+#include "elf/elf_file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/macros.h"
+
+#ifdef __aarch64__
+#define NATIVE_MACHINE EM_AARCH64
+#else
+#define NATIVE_MACHINE EM_X86_64
+#endif
+
+enum {
+    MAX_SEGMENTS = 256,
+    MAX_DYNAMIC_ENTRIES = 1024,
+    MAX_SECTION_NAME_BYTES = 1 << 20,
+};
+
+struct elf_file {
+    int fd;
+    Elf *elf;
+    GElf_Ehdr header;
+};
+
+/* libelf allocates for every section at once, and a count of 0 means "a larger one follows". */
+static bool section_count_is_modest(int fd)
+{
+    union {
+        Elf32_Ehdr narrow;
+        Elf64_Ehdr wide;
+    } header = {0};
+
+    if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
+        return false;
+    if (header.wide.e_ident[EI_CLASS] == ELFCLASS32)
+        return header.narrow.e_shnum || !header.narrow.e_shoff;
+    return header.wide.e_shnum || !header.wide.e_shoff;
+}
+
+int elf_file_open(int fd, struct elf_file **out)
+{
+    struct elf_file *file;
+
+    if (!section_count_is_modest(fd))
+        return -ENOEXEC;
+    file = calloc(1, sizeof(*file));
+    if (!file)
+        return -ENOMEM;
+    elf_version(EV_CURRENT);
+    file->fd = fd;
+    file->elf = elf_begin(fd, ELF_C_READ, NULL);
+    if (!file->elf || !gelf_getehdr(file->elf, &file->header) ||
+        (file->header.e_type != ET_EXEC && file->header.e_type != ET_DYN) ||
+        file->header.e_phnum > MAX_SEGMENTS) {
+        elf_file_free(file);
+        return -ENOEXEC;
+    }
+    *out = file;
+    return 0;
+}
+
+void elf_file_free(struct elf_file *file)
+{
+    if (!file)
+        return;
+    elf_end(file->elf);
+    free(file);
+}
+
+bool elf_file_is_native(const struct elf_file *file)
+{
+    return file->header.e_ident[EI_CLASS] == ELFCLASS64 && file->header.e_machine == NATIVE_MACHINE;
+}
+
+bool elf_file_segment(const struct elf_file *file, uint32_t type, uint32_t flags, GElf_Phdr *out)
+{
+    for (int i = 0; i < file->header.e_phnum; i++)
+        if (gelf_getphdr(file->elf, i, out) && out->p_type == type &&
+            (out->p_flags & flags) == flags)
+            return true;
+    return false;
+}
+
+/* libelf reads a whole section to get any of it, and inflates compressed names. */
+static bool section_fits(const struct elf_file *file, size_t index, size_t max_bytes)
+{
+    GElf_Shdr header;
+
+    return gelf_getshdr(elf_getscn(file->elf, index), &header) && header.sh_size <= max_bytes &&
+           !(header.sh_flags & SHF_COMPRESSED);
+}
+
+bool elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *out)
+{
+    size_t names;
+
+    if (elf_getshdrstrndx(file->elf, &names) || !section_fits(file, names, MAX_SECTION_NAME_BYTES))
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        const char *found =
+            gelf_getshdr(section, out) ? elf_strptr(file->elf, names, out->sh_name) : NULL;
+
+        if (found && strcmp(found, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+int elf_file_read(const struct elf_file *file, uint64_t address, void *to, size_t size)
+{
+    GElf_Phdr segment;
+
+    for (int i = 0; i < file->header.e_phnum; i++) {
+        uint64_t within;
+
+        if (!gelf_getphdr(file->elf, i, &segment) || segment.p_type != PT_LOAD)
+            continue;
+        within = address - segment.p_vaddr;
+        if (within < segment.p_filesz && size <= segment.p_filesz - within)
+            return pread(file->fd, to, size, segment.p_offset + within) == (ssize_t)size ? 0 : -EIO;
+    }
+    return -EFAULT;
+}
+
+uint64_t elf_file_dynamic_slot(const struct elf_file *file, int64_t tag)
+{
+    Elf64_Dyn entries[MAX_DYNAMIC_ENTRIES];
+    GElf_Phdr dynamic;
+    size_t count;
+
+    if (!elf_file_is_native(file) || !elf_file_segment(file, PT_DYNAMIC, 0, &dynamic))
+        return 0;
+    count = MIN(dynamic.p_filesz / sizeof(*entries), ARRAY_SIZE(entries));
+    if (elf_file_read(file, dynamic.p_vaddr, entries, count * sizeof(*entries)))
+        return 0;
+    for (size_t i = 0; i < count && entries[i].d_tag != DT_NULL; i++)
+        if (entries[i].d_tag == tag)
+            return dynamic.p_vaddr + i * sizeof(*entries) + offsetof(Elf64_Dyn, d_un);
+    return 0;
+}
+
+void elf_file_symbols(const struct elf_file *file, uint32_t type, size_t max_bytes,
+                      void (*visit)(void *context, const struct elf_symbol *symbol), void *context)
+{
+    Elf_Scn *section = NULL;
+    GElf_Shdr header = {0};
+    Elf_Data *data;
+    GElf_Sym raw;
+
+    while ((section = elf_nextscn(file->elf, section)))
+        if (gelf_getshdr(section, &header) && header.sh_type == type)
+            break;
+    if (!section || !section_fits(file, elf_ndxscn(section), max_bytes) ||
+        !section_fits(file, header.sh_link, max_bytes) || !(data = elf_getdata(section, NULL)))
+        return;
+    for (int i = 1; gelf_getsym(data, i, &raw); i++) {
+        struct elf_symbol symbol = {
+            .name = elf_strptr(file->elf, header.sh_link, raw.st_name),
+            .address = raw.st_value,
+            .size = raw.st_size,
+            .defined = raw.st_shndx != SHN_UNDEF,
+            .weak = GELF_ST_BIND(raw.st_info) == STB_WEAK,
+        };
+
+        /* A bad name can cost libelf a scan of the whole table, so one is enough. */
+        if (!symbol.name)
+            return;
+        visit(context, &symbol);
+    }
+}

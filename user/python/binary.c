@@ -1,0 +1,262 @@
+#include "python/binary.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/macros.h"
+#include "elf/elf_file.h"
+
+enum {
+    MAX_DYNAMIC_SYMBOL_BYTES = 32 << 20,
+    MAX_STATIC_SYMBOL_BYTES = 8 << 20,
+    MAX_CONSTANT_BYTES = 16 << 20,
+};
+
+#define TELLING_SYMBOLS(X)                     \
+    X(RUNTIME, "_PyRuntime")                   \
+    X(VERSION, "Py_Version")                   \
+    X(ANY_CPYTHON, "Py_GetVersion")            \
+    X(PYTHON_2, "PyString_FromString")         \
+    X(SINCE_3_8, "Py_BytesMain")               \
+    X(SINCE_3_9, "PyFrame_GetBack")            \
+    X(SINCE_3_10, "PyModule_AddObjectRef")     \
+    X(DEBUG, "_Py_NegativeRefcount")           \
+    X(TRACE_REFS, "PyModule_Create2TraceRefs") \
+    X(PYPY, "pypy_setup_home")
+
+#define AS_ID(id, name) SYMBOL_##id,
+#define AS_NAME(id, name) name,
+enum {
+    TELLING_SYMBOLS(AS_ID) SYMBOL_COUNT
+};
+
+struct symbols {
+    uint64_t defined[SYMBOL_COUNT];
+    uint64_t runtime_size;
+    bool imports_main;
+    bool imports_more;
+};
+
+static void note_import(struct symbols *symbols, const struct elf_symbol *symbol)
+{
+    static const char *const mains[] = {"Py_BytesMain", "_Py_UnixMain", "Py_Main"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(mains); i++) {
+        if (strcmp(symbol->name, mains[i]) == 0) {
+            symbols->imports_main = true;
+            return;
+        }
+    }
+    /* The C start-up code brings these. */
+    if (*symbol->name && !symbol->weak && strncmp(symbol->name, "__", 2) != 0 &&
+        strcmp(symbol->name, "abort") != 0)
+        symbols->imports_more = true;
+}
+
+static void note_symbol(void *context, const struct elf_symbol *symbol)
+{
+    static const char *const names[] = {TELLING_SYMBOLS(AS_NAME)};
+    struct symbols *symbols = context;
+
+    if (!symbol->defined) {
+        note_import(symbols, symbol);
+        return;
+    }
+    if (!memchr(symbol->name, 'y', strnlen(symbol->name, 3)))
+        return;
+    for (size_t i = 0; i < SYMBOL_COUNT; i++) {
+        if (strcmp(symbol->name, names[i]) != 0)
+            continue;
+        symbols->defined[i] = symbol->address;
+        if (i == SYMBOL_RUNTIME)
+            symbols->runtime_size = symbol->size;
+    }
+}
+
+/* Reads a whole string such as "3.8.18" or "3.9.0rc1+"; 0 if it is not one. */
+static __u32 parse_version(const char *text)
+{
+    unsigned major, minor, micro, serial = 0, level = 0xf;
+    int used = 0;
+
+    if (sscanf(text, "%1u.%2u.%2u%n", &major, &minor, &micro, &used) != 3)
+        return 0;
+    text += used;
+    if ((text[0] == 'a' || text[0] == 'b') && isdigit((unsigned char)text[1]))
+        level = 0xa + *text++ - 'a';
+    else if (text[0] == 'r' && text[1] == 'c' && isdigit((unsigned char)text[2]))
+        level = 0xc, text += 2;
+    if (level != 0xf)
+        serial = *text++ - '0';
+    return *text && strcmp(text, "+") != 0
+               ? 0
+               : major << 24 | minor << 16 | micro << 8 | level << 4 | serial;
+}
+
+/* Before 3.11 the version is only a string, which the linker may have made the tail of another. */
+static __u32 find_version_string(const struct elf_file *file, __u32 least, __u32 below)
+{
+    __u32 found = 0;
+    GElf_Shdr section;
+    char *bytes;
+    size_t size;
+
+    if (!elf_file_section(file, ".rodata", &section))
+        return 0;
+    size = MIN(section.sh_size, MAX_CONSTANT_BYTES);
+    bytes = calloc(size + 16, 1);
+    if (!bytes || elf_file_read(file, section.sh_addr, bytes, size))
+        size = 0;
+    for (size_t at = 1; at < size; at++) {
+        char text[16] = "";
+        __u32 version;
+
+        if (bytes[at + 1] != '.' || bytes[at] != '0' + (int)VERSION_MAJOR(least) ||
+            isdigit((unsigned char)bytes[at - 1]) || bytes[at - 1] == '.')
+            continue;
+        memcpy(text, bytes + at, sizeof(text) - 1);
+        version = parse_version(text);
+        if (version < least || version >= below)
+            continue;
+        found = version;
+        if (!bytes[at - 1])
+            break;
+    }
+    free(bytes);
+    return found;
+}
+
+/* The minor version rests on which functions exist: other libraries leave version strings too. */
+static __u32 find_old_version(const struct elf_file *file, const struct symbols *symbols)
+{
+    const uint64_t *has = symbols->defined;
+    __u32 minor = has[SYMBOL_SINCE_3_10]  ? 10
+                  : has[SYMBOL_SINCE_3_9] ? 9
+                  : has[SYMBOL_SINCE_3_8] ? 8
+                                          : 7;
+    __u32 base = 3 << 24 | minor << 16;
+
+    if (has[SYMBOL_PYTHON_2])
+        return find_version_string(file, 0x02040000, 0x03000000);
+    if (minor == 7 && !has[SYMBOL_RUNTIME])
+        return find_version_string(file, 0x03000000, 0x03080000);
+    /* With no string to confirm it, the exports may be only some of a newer Python's. */
+    return find_version_string(file, base, base + (1 << 16));
+}
+
+PRINTF_LIKE(2) static void refuse(struct python_binary *binary, const char *format, ...)
+{
+    va_list args;
+
+    binary->facts.kind = BINARY_UNSUPPORTED;
+    va_start(args, format);
+    vsnprintf(binary->problem, sizeof(binary->problem), format, args);
+    va_end(args);
+}
+
+static void refuse_version(struct python_binary *binary, __u32 version)
+{
+    unsigned oldest, newest;
+
+    layout_known_minors(&oldest, &newest);
+    refuse(binary, "only releases of CPython 3.%u to 3.%u are known; use one of those%s", oldest,
+           newest, version >= (3U << 24 | (newest + 1) << 16) ? ", or a newer pybpfprof" : "");
+}
+
+static void describe_cpython(const struct elf_file *file, const struct symbols *symbols,
+                             struct python_binary *binary)
+{
+    uint64_t runtime = symbols->defined[SYMBOL_RUNTIME], header[3] = {0};
+    unsigned char debug_offsets[DEBUG_OFFSETS_SIZE];
+    bool described = runtime &&
+                     !elf_file_read(file, runtime, debug_offsets, sizeof(debug_offsets)) &&
+                     memcmp(debug_offsets, DEBUG_OFFSETS_COOKIE, 8) == 0;
+    char text[VERSION_TEXT_SIZE] = "of unknown version";
+    bool native = elf_file_is_native(file), free_threaded;
+    __u32 version = 0;
+    int err;
+
+    if (described)
+        memcpy(header, debug_offsets, sizeof(header));
+    version = (__u32)header[1];
+    free_threaded = header[2];
+    if (!described &&
+        (!symbols->defined[SYMBOL_VERSION] ||
+         elf_file_read(file, symbols->defined[SYMBOL_VERSION], &version, sizeof(version))))
+        version = find_old_version(file, symbols);
+    if (version)
+        version_text(version, free_threaded, text);
+    snprintf(binary->name, sizeof(binary->name), "%sCPython %s", native ? "" : "32-bit ", text);
+    binary->debug = symbols->defined[SYMBOL_DEBUG];
+    err = layout_build(version, free_threaded, described ? debug_offsets : NULL, &binary->layout);
+    if (!native)
+        refuse(binary, "32-bit processes cannot be read; use a 64-bit build");
+    else if (err == -ENOTSUP && version)
+        refuse_version(binary, version);
+    else if (!runtime || !version)
+        refuse(binary,
+               "its symbols are gone; link it with -export-dynamic, or leave it unstripped");
+    else if (err)
+        refuse(binary, "its debug offsets are missing or impossible; use an unmodified build");
+    else if (symbols->defined[SYMBOL_TRACE_REFS] && !described)
+        refuse(binary, "Py_TRACE_REFS moves every field; build it without that");
+    else
+        binary->facts.kind = BINARY_PYTHON;
+    binary->layout.runtime_size = (__u32)symbols->runtime_size;
+    if (binary->facts.kind == BINARY_PYTHON) {
+        binary->facts.runtime = runtime;
+        binary->facts.interpreters = runtime + binary->layout.runtime_interpreters;
+    }
+}
+
+static void describe(const struct elf_file *file, struct python_binary *binary)
+{
+    struct symbols symbols = {0};
+    const uint64_t *has = symbols.defined;
+    GElf_Shdr section;
+    bool has_section = elf_file_section(file, ".PyRuntime", &section);
+
+    elf_file_symbols(file, SHT_DYNSYM, MAX_DYNAMIC_SYMBOL_BYTES, note_symbol, &symbols);
+    if (symbols.imports_main && !symbols.imports_more) {
+        binary->facts.kind = BINARY_LAUNCHER;
+        return;
+    }
+    /* A host that links the interpreter statically need not export it. */
+    if (!has[SYMBOL_RUNTIME] || !has[SYMBOL_ANY_CPYTHON])
+        elf_file_symbols(file, SHT_SYMTAB, MAX_STATIC_SYMBOL_BYTES, note_symbol, &symbols);
+    if (has_section && !has[SYMBOL_RUNTIME]) {
+        symbols.defined[SYMBOL_RUNTIME] = section.sh_addr;
+        symbols.runtime_size = section.sh_size;
+    }
+    if (has[SYMBOL_PYPY]) {
+        snprintf(binary->name, sizeof(binary->name), "PyPy");
+        refuse(binary, "only CPython can be read; use PyPy's own profiler, vmprof");
+    } else if (has[SYMBOL_ANY_CPYTHON] || has_section) {
+        describe_cpython(file, &symbols, binary);
+    }
+}
+
+int python_binary_inspect(int fd, struct python_binary *binary)
+{
+    struct elf_file *file;
+    GElf_Phdr segment;
+    int err = elf_file_open(fd, &file);
+
+    memset(binary, 0, sizeof(*binary));
+    if (err)
+        return err == -ENOMEM ? err : 0;
+    if (elf_file_segment(file, PT_DYNAMIC, 0, &segment))
+        binary->facts.dynamic_address = segment.p_vaddr;
+    binary->facts.debug_slot = elf_file_dynamic_slot(file, DT_DEBUG);
+    if (elf_file_segment(file, PT_LOAD, PF_X, &segment)) {
+        binary->facts.text_address = segment.p_vaddr;
+        binary->facts.text_offset = segment.p_offset;
+        describe(file, binary);
+    }
+    elf_file_free(file);
+    return 0;
+}

@@ -1,0 +1,16 @@
+/* Decides from a file's contents, never its name, whether it is a Python and which. */
+#pragma once
+
+#include "bpf/control.h"
+#include "python/layouts.h"
+
+struct python_binary {
+    struct binary_facts facts; /* but for `layout`, which is an id that the sampler gives */
+    struct python_layout layout;
+    bool debug;
+    char name[48];     /* such as "CPython 3.12.1" */
+    char problem[160]; /* for BINARY_UNSUPPORTED: the cause and the remedy */
+};
+
+/* Whatever is not a Python, or not even ELF, is BINARY_OTHER. Fails only with -ENOMEM. */
+int python_binary_inspect(int fd, struct python_binary *binary);

@@ -1,0 +1,22 @@
+/* What we know of one code object. Start from {0}. */
+#pragma once
+
+#include "base/buffer.h"
+#include "bpf/records.h"
+#include "python/lines.h"
+
+struct python_code {
+    struct buffer name; /* UTF-8, but for the bytes that the target could not decode either */
+    struct buffer path;
+    struct line_table lines;
+    uint32_t first_traceable;
+    uint32_t bytecode_size; /* 0 if unknown */
+    bool named;
+    bool complete; /* named, and with all of its line table */
+};
+
+/* `data` holds the parts end to end; `record` gives the rest. Replaces what `code` held. */
+int python_code_decode(struct python_code *code, enum line_format format,
+                       const struct code_record *record, const uint8_t *data, size_t size);
+size_t python_code_bytes(const struct python_code *code);
+void python_code_free(struct python_code *code);

@@ -1,0 +1,28 @@
+/* The layout of a CPython build, from the generated tables and from what it says of itself. */
+#pragma once
+
+#include <stddef.h>
+
+#include "bpf/layout.h"
+
+#define DEBUG_OFFSETS_COOKIE "xdebugpy"
+#define VERSION_MAJOR(hex) ((hex) >> 24)
+#define VERSION_MINOR(hex) ((hex) >> 16 & 0xff)
+
+enum {
+    DEBUG_OFFSETS_SIZE = 1024,
+    VERSION_FINAL = 0xf0,
+    VERSION_TEXT_SIZE = 24,
+};
+
+/*
+ * `debug_offsets` is the start of _PyRuntime, or NULL if it has no cookie. Fails with -ENOTSUP
+ * for a version that has no table, and with -EINVAL if the offsets cannot be true.
+ */
+int layout_build(__u32 version, bool free_threaded, const unsigned char *debug_offsets,
+                 struct python_layout *layout);
+
+/* Such as "3.14.0rc2" or "3.13.1t". */
+void version_text(__u32 version, bool free_threaded, char text[VERSION_TEXT_SIZE]);
+/* The oldest and newest minor versions that have tables. */
+void layout_known_minors(unsigned *oldest, unsigned *newest);

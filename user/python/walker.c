@@ -1,0 +1,119 @@
+#include "python/walker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/macros.h"
+#include "bpf/walk/walk.h"
+
+static const size_t part_limits[PART_COUNT] = {1 << 20, 1 << 20, 16 << 20};
+
+struct walker {
+    struct walk walk; /* first, so that the env_ functions can find the rest */
+    struct walker_opts opts;
+    struct sent_bucket sent[SENT_BUCKETS];
+};
+
+INLINE long env_read(struct walk *walk, void *to, __u64 size, __u64 address)
+{
+    const struct walker_opts *opts = &((struct walker *)walk)->opts;
+
+    return opts->read(opts->context, address, to, size);
+}
+
+INLINE long env_emit(struct walk *walk, void *record, __u64 size, bool wake)
+{
+    const struct walker_opts *opts = &((struct walker *)walk)->opts;
+
+    (void)wake;
+    return opts->emit(opts->context, record, size);
+}
+
+INLINE struct sent_bucket *env_sent_bucket(struct walk *walk, __u32 index)
+{
+    return &((struct walker *)walk)->sent[index];
+}
+
+INLINE void env_loop(struct walk *walk, __u32 count, long (*body)(__u32, struct loop *))
+{
+    struct loop loop = {walk};
+
+    for (__u32 i = 0; i < count && body(i, &loop) == LOOP_NEXT; i++)
+        continue;
+}
+
+int walker_new(const struct walker_opts *opts, struct walker **out)
+{
+    *out = calloc(1, sizeof(**out));
+    if (!*out)
+        return -ENOMEM;
+    (*out)->opts = *opts;
+    return 0;
+}
+
+void walker_free(struct walker *walker)
+{
+    free(walker);
+}
+
+struct walk *walker_state(struct walker *walker)
+{
+    return &walker->walk;
+}
+
+enum walk_result walker_walk(struct walker *walker, struct thread_memo *memo)
+{
+    return walk_thread(&walker->walk, memo);
+}
+
+static bool still_the_same(struct walk *walk, const struct stack_frame *frame)
+{
+    struct stack_frame now = {.code_address = frame->code_address};
+
+    walk->known_path = 0;
+    return code_identify(walk, &now) == WALK_OK && now.code == frame->code && !now.flags;
+}
+
+/* Into `*data`, with the sizes in walk->code_record. */
+static int read_parts(struct walk *walk, uint8_t **data, size_t *size)
+{
+    size_t capacity = 0;
+
+    for (enum code_part part = 0; part < PART_COUNT; part++) {
+        size_t wanted;
+
+        if (!blob_locate(walk, code_part_object(walk, part), part != PART_LINES))
+            return -ESTALE;
+        wanted = MIN(walk->blob.size, part_limits[part]);
+        if (array_reserve(data, &capacity, *size + wanted + 1))
+            return -ENOMEM;
+        if (!target_read(walk, *data + *size, wanted, wanted, walk->blob.data))
+            return -ESTALE;
+        walk->code_record.parts[part] =
+            (struct code_part_size){walk->blob.size, wanted, walk->blob.width};
+        *size += wanted;
+    }
+    return 0;
+}
+
+int walker_fetch_code(struct walker *walker, const struct stack_record *stack,
+                      const struct stack_frame *frame, struct python_code *code)
+{
+    struct walk *walk = &walker->walk;
+    uint8_t *data = NULL;
+    size_t size = 0;
+    int err;
+
+    walk->stack.scope = stack->scope;
+    walk->stack.flags = stack->flags;
+    if (!still_the_same(walk, frame))
+        return -ESTALE;
+    code_record_start(walk, frame->code);
+    err = read_parts(walk, &data, &size);
+    if (!err && !still_the_same(walk, frame))
+        err = -ESTALE;
+    err = err ?: python_code_decode(code, walk->layout.line_format, &walk->code_record, data, size);
+    free(data);
+    return err;
+}

@@ -1,0 +1,28 @@
+/* The BPF walker, compiled for the host: the same steps, over any source of memory. */
+#pragma once
+
+#include "bpf/walk/state.h"
+#include "python/code.h"
+
+struct walker;
+
+struct walker_opts {
+    /* Both return 0 on success. `emit` takes what BPF would put in the ring. */
+    int (*read)(void *context, uint64_t address, void *to, size_t size);
+    int (*emit)(void *context, const void *record, size_t size);
+    void *context;
+};
+
+int walker_new(const struct walker_opts *opts, struct walker **out);
+void walker_free(struct walker *walker);
+/* Set its layout and target before a walk; find the stack id and counters there afterwards. */
+struct walk *walker_state(struct walker *walker);
+
+enum walk_result walker_walk(struct walker *walker, struct thread_memo *memo);
+
+/*
+ * Reads the code of a frame from a process that has moved on since. Fails with -ESTALE unless the
+ * object has the frame's id both before and after.
+ */
+int walker_fetch_code(struct walker *walker, const struct stack_record *stack,
+                      const struct stack_frame *frame, struct python_code *code);

@@ -1,0 +1,33 @@
+/* What sampling needs of the host. */
+#pragma once
+
+#include <stdbool.h>
+
+enum host_check_id {
+    CHECK_PRIVILEGES,
+    CHECK_PROC,
+    CHECK_BTF,
+    CHECK_KERNEL_SAFETY,
+    /* The rest are slower, or matter only once the kernel has refused us. */
+    CHECK_LOCKDOWN,
+    CHECK_PERF_EVENTS,
+    CHECK_BPF_FEATURES,
+    CHECK_COUNT,
+};
+
+struct host_check {
+    const char *name;
+    bool ok;
+    char finding[160];
+    const char *remedy; /* NULL if ok */
+};
+
+void host_check(enum host_check_id id, struct host_check *check);
+/* Logs the first of these checks that fails, as an error. True if none does. */
+bool host_passes(enum host_check_id first, enum host_check_id last);
+
+/*
+ * Whether reading user memory in an interrupt can deadlock this kernel, if it has hardened user
+ * copies. `build` is where a distribution states the patch level that `release` hides.
+ */
+bool kernel_can_deadlock(const char *release, const char *build);

@@ -1,0 +1,351 @@
+#include "sampler/sampler.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/intern.h"
+#include "base/log.h"
+#include "bpf/walk/state.h"
+#include "profiler.skel.h"
+#include "sampler/host.h"
+#include "sampler/ticks.h"
+
+enum {
+    MAX_SELECTED_PIDS = 32768,
+    MAX_CGROUP_RULES = 4096,
+    SMALLEST_RING = 2 << 20,
+    LARGEST_RING = 256 << 20,
+    RING_RECORD_OVERHEAD = 8,
+};
+
+struct sampler {
+    struct sampler_opts opts;
+    struct profiler_bpf *bpf;
+    struct ring_buffer *ring;
+    struct ticks ticks;
+    struct intern layouts; /* a layout's id is its number here plus one */
+    const struct walk *walks;
+    int cpus;
+    uint32_t cpu_changes;
+    uint64_t drain_deadline_ns;
+};
+
+static int log_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+    /* Verifier logs are long, and ours rather than a target's. */
+    return level == LIBBPF_WARN && log_enabled(LOG_LEVEL_DEBUG) ? vfprintf(stderr, format, args)
+                                                                : 0;
+}
+
+/* Room for a second of samples from every CPU; the reader is woken at a quarter of that. */
+static size_t ring_bytes(const struct sampler *sampler)
+{
+    uint64_t rate = NS_PER_SECOND / sampler->opts.settings.period_ns + 1;
+    uint64_t a_second =
+        sampler->cpus * rate * (sizeof(struct sample_record) + RING_RECORD_OVERHEAD);
+    uint64_t wanted = sampler->opts.ring_bytes ?: MIN(MAX(a_second, SMALLEST_RING), LARGEST_RING);
+    size_t size = (size_t)getpagesize();
+
+    while (size < wanted)
+        size *= 2;
+    return size;
+}
+
+static void configure(struct sampler *sampler)
+{
+    struct profiler_bpf *bpf = sampler->bpf;
+    struct settings settings = sampler->opts.settings;
+    size_t ring = ring_bytes(sampler);
+
+    settings.wake_bytes = ring / 4;
+    settings.page_shift = __builtin_ctz(getpagesize());
+    bpf->rodata->settings = settings;
+    bpf_map__set_max_entries(bpf->maps.ring, ring);
+    bpf_map__set_max_entries(bpf->maps.walks, sampler->cpus);
+    if (settings.selection == SELECT_PIDS)
+        bpf_map__set_max_entries(bpf->maps.selected_pids, MAX_SELECTED_PIDS);
+    if (settings.selection == SELECT_CGROUPS)
+        bpf_map__set_max_entries(bpf->maps.cgroup_rules, MAX_CGROUP_RULES);
+    bpf_program__set_autoload(bpf->progs.on_exit, settings.selection == SELECT_PIDS);
+    bpf_program__set_autoattach(bpf->progs.on_cpu_change, false);
+}
+
+/* With an fd of -1, only the pid namespace is learnt. */
+static int run_identify(struct sampler *sampler, int fd, const void *mapped)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run);
+    int err;
+
+    sampler->bpf->bss->identity_query =
+        (struct identity_query){.fd = fd, .address = (uintptr_t)mapped};
+    err = bpf_prog_test_run_opts(bpf_program__fd(sampler->bpf->progs.identify), &run);
+    return err ?: run.retval ? -EBUSY : 0;
+}
+
+static int take_record(void *context, void *record, size_t size)
+{
+    struct sampler *sampler = context;
+    int err = sampler->opts.on_record(sampler->opts.context, record, size);
+
+    return err ?: clock_monotonic_ns() > sampler->drain_deadline_ns ? -EAGAIN : 0;
+}
+
+static size_t walks_bytes(const struct sampler *sampler)
+{
+    return sampler->cpus * sizeof(struct walk);
+}
+
+static int load(struct sampler *sampler)
+{
+    struct profiler_bpf *bpf = sampler->bpf = profiler_bpf__open();
+    void *walks;
+    int err;
+
+    if (!bpf)
+        return -errno;
+    configure(sampler);
+    err = profiler_bpf__load(bpf) ?: run_identify(sampler, -1, NULL) ?: profiler_bpf__attach(bpf);
+    if (err)
+        return err;
+    /* A kernel that cannot plug CPUs in may lack the tracepoint. */
+    bpf->links.on_cpu_change = bpf_program__attach(bpf->progs.on_cpu_change);
+    walks =
+        mmap(NULL, walks_bytes(sampler), PROT_READ, MAP_SHARED, bpf_map__fd(bpf->maps.walks), 0);
+    if (walks == MAP_FAILED)
+        return -errno;
+    sampler->walks = walks;
+    sampler->ring = ring_buffer__new(bpf_map__fd(bpf->maps.ring), take_record, sampler, NULL);
+    return sampler->ring ? 0 : -errno;
+}
+
+static void explain_failure(const char *what, int err)
+{
+    if (host_passes(CHECK_LOCKDOWN, CHECK_BPF_FEATURES))
+        log_error("cannot %s: %s; run again with -v to see the kernel's reason", what,
+                  strerror(-err));
+}
+
+static bool host_is_fit(const struct sampler_opts *opts)
+{
+    long rate = (long)(NS_PER_SECOND / opts->settings.period_ns);
+    long most = perf_setting("perf_event_max_sample_rate", rate);
+
+    if (!host_passes(CHECK_PRIVILEGES, opts->allow_unsafe_kernel ? CHECK_BTF : CHECK_KERNEL_SAFETY))
+        return false;
+    /* Beyond it the kernel would drop ticks without a word. */
+    if (rate > most)
+        log_error("the kernel allows at most %ld samples a second; lower -F, or raise "
+                  "kernel.perf_event_max_sample_rate",
+                  most);
+    return rate <= most;
+}
+
+/* There is a descriptor for each CPU. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int sampler_open(const struct sampler_opts *opts, struct sampler **out)
+{
+    struct sampler *sampler;
+    int err;
+
+    libbpf_set_print(log_libbpf);
+    if (!host_is_fit(opts))
+        return -EPERM;
+    raise_descriptor_limit();
+    sampler = calloc(1, sizeof(*sampler));
+    if (!sampler)
+        return -ENOMEM;
+    sampler->opts = *opts;
+    sampler->cpus = libbpf_num_possible_cpus();
+    err = sampler->cpus < 0 ? sampler->cpus : load(sampler);
+    if (err) {
+        explain_failure("load the BPF programs", err);
+        sampler_free(sampler);
+        return err;
+    }
+    *out = sampler;
+    return 0;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    ticks_stop(&sampler->ticks);
+    ring_buffer__free(sampler->ring);
+    if (sampler->walks)
+        munmap((void *)sampler->walks, walks_bytes(sampler));
+    profiler_bpf__destroy(sampler->bpf);
+    intern_free(&sampler->layouts);
+    free(sampler);
+}
+
+static volatile struct control *control(const struct sampler *sampler)
+{
+    return &sampler->bpf->bss->control;
+}
+
+int sampler_start(struct sampler *sampler)
+{
+    int err;
+
+    sampler->cpu_changes = control(sampler)->cpu_changes;
+    err = ticks_start(&sampler->ticks, sampler->cpus, sampler->opts.settings.period_ns,
+                      bpf_program__fd(sampler->bpf->progs.on_tick));
+    if (err)
+        explain_failure("start the timers", err);
+    return err;
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    ticks_stop(&sampler->ticks);
+}
+
+int sampler_fd(const struct sampler *sampler)
+{
+    return bpf_map__fd(sampler->bpf->maps.ring);
+}
+
+int sampler_drain(struct sampler *sampler, uint64_t time_limit_ns)
+{
+    int result;
+
+    if (sampler->ticks.count && sampler->cpu_changes != control(sampler)->cpu_changes &&
+        (result = sampler_start(sampler)))
+        return result;
+    sampler->drain_deadline_ns = clock_monotonic_ns() + time_limit_ns;
+    result = ring_buffer__consume(sampler->ring);
+    return MIN(result, 0);
+}
+
+void sampler_counters(const struct sampler *sampler, uint64_t counters[COUNTER_COUNT])
+{
+    memset(counters, 0, COUNTER_COUNT * sizeof(*counters));
+    for (int cpu = 0; cpu < sampler->cpus; cpu++)
+        for (int i = 0; i < COUNTER_COUNT; i++)
+            counters[i] += __atomic_load_n(&sampler->walks[cpu].counters[i], __ATOMIC_RELAXED);
+}
+
+static int select_key(struct sampler *sampler, const struct bpf_map *map, const void *key,
+                      __u8 verdict)
+{
+    int err = bpf_map_update_elem(bpf_map__fd(map), key, &verdict, BPF_ANY);
+
+    control(sampler)->selection_version++;
+    return err;
+}
+
+int sampler_select_pid(struct sampler *sampler, pid_t pid)
+{
+    return select_key(sampler, sampler->bpf->maps.selected_pids, &pid, true);
+}
+
+void sampler_deselect_pid(struct sampler *sampler, pid_t pid)
+{
+    bpf_map_delete_elem(bpf_map__fd(sampler->bpf->maps.selected_pids), &pid);
+    control(sampler)->selection_version++;
+}
+
+bool sampler_pid_is_selected(const struct sampler *sampler, pid_t pid)
+{
+    __u8 verdict;
+
+    return bpf_map_lookup_elem(bpf_map__fd(sampler->bpf->maps.selected_pids), &pid, &verdict) == 0;
+}
+
+bool sampler_has_selected_pids(const struct sampler *sampler)
+{
+    pid_t pid;
+
+    return bpf_map_get_next_key(bpf_map__fd(sampler->bpf->maps.selected_pids), NULL, &pid) == 0;
+}
+
+int sampler_set_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id, bool selected)
+{
+    return select_key(sampler, sampler->bpf->maps.cgroup_rules, &cgroup_id, selected);
+}
+
+static int add_layout(struct sampler *sampler, const struct python_layout *layout, __u32 *id)
+{
+    if (!intern_find(&sampler->layouts, layout, sizeof(*layout), id) &&
+        sampler->layouts.count + 1 >= MAX_LAYOUTS)
+        return -ENOSPC;
+    if (intern_add(&sampler->layouts, layout, sizeof(*layout), id))
+        return -ENOMEM;
+    ++*id;
+    return bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.layouts), id, layout, BPF_ANY);
+}
+
+const struct python_layout *sampler_layout(const struct sampler *sampler, uint32_t id)
+{
+    return id && id <= sampler->layouts.count ? intern_get(&sampler->layouts, id - 1, NULL) : NULL;
+}
+
+int sampler_add_binary(struct sampler *sampler, int fd, const struct binary_facts *facts,
+                       const struct python_layout *layout)
+{
+    const struct identity_query *keys = &sampler->bpf->bss->identity_query;
+    int binaries = bpf_map__fd(sampler->bpf->maps.binaries);
+    /* Never touched: it is there for BPF to see which file the kernel puts behind a mapping. */
+    void *mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    struct binary_facts value = *facts;
+    int err;
+
+    if (mapped == MAP_FAILED)
+        return -errno;
+    err = run_identify(sampler, fd, mapped);
+    munmap(mapped, 1);
+    if (!err && facts->kind == BINARY_PYTHON)
+        err = add_layout(sampler, layout, &value.layout);
+    err = err ?: bpf_map_update_elem(binaries, &keys->opened, &value, BPF_ANY)
+              ?: bpf_map_update_elem(binaries, &keys->mapped, &value, BPF_ANY);
+    if (err || facts->kind == BINARY_OTHER)
+        return err;
+    if (facts->kind != BINARY_LAUNCHER)
+        bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.libraries), &facts->dynamic_address,
+                            &value, BPF_ANY);
+    control(sampler)->knowledge++;
+    return 0;
+}
+
+void sampler_forget_binaries(struct sampler *sampler)
+{
+    int binaries = bpf_map__fd(sampler->bpf->maps.binaries);
+    struct file_key key;
+
+    while (bpf_map_get_next_key(binaries, NULL, &key) == 0 &&
+           bpf_map_delete_elem(binaries, &key) == 0)
+        continue;
+}
+
+void sampler_hint(struct sampler *sampler, pid_t pid, uint64_t code_address)
+{
+    bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.hints), &pid, &code_address, BPF_ANY);
+    control(sampler)->knowledge++;
+}
+
+void sampler_set_epoch(struct sampler *sampler, uint32_t epoch)
+{
+    control(sampler)->epoch = epoch;
+}
+
+void sampler_step_arm_clock(struct sampler *sampler, uint64_t process)
+{
+    __atomic_fetch_add(&control(sampler)->arm_clocks[process % ARM_CLOCKS], 1, __ATOMIC_SEQ_CST);
+}

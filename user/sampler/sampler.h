@@ -1,0 +1,55 @@
+/* The BPF side, as user space sees it. The only user of libbpf. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "bpf/control.h"
+#include "bpf/counters.h"
+#include "bpf/layout.h"
+
+struct sampler;
+
+struct sampler_opts {
+    struct settings settings; /* but for wake_bytes and page_shift */
+    size_t ring_bytes;        /* 0 sizes it from the CPU count and the rate */
+    bool allow_unsafe_kernel;
+    /* Takes each record. An error ends the drain and is passed on. */
+    int (*on_record)(void *context, const void *record, size_t size);
+    void *context;
+};
+
+/* Loads the programs and follows processes, but takes no samples yet. Logs its errors. */
+int sampler_open(const struct sampler_opts *opts, struct sampler **out);
+void sampler_free(struct sampler *sampler);
+/* Logs its errors. */
+int sampler_start(struct sampler *sampler);
+void sampler_stop(struct sampler *sampler);
+
+/* Becomes readable when records should not wait for the next timed drain. */
+int sampler_fd(const struct sampler *sampler);
+/* Hands over the records in the ring. Returns -EAGAIN if time ran out first. */
+int sampler_drain(struct sampler *sampler, uint64_t time_limit_ns);
+void sampler_counters(const struct sampler *sampler, uint64_t counters[COUNTER_COUNT]);
+
+int sampler_select_pid(struct sampler *sampler, pid_t pid);
+void sampler_deselect_pid(struct sampler *sampler, pid_t pid);
+bool sampler_pid_is_selected(const struct sampler *sampler, pid_t pid);
+bool sampler_has_selected_pids(const struct sampler *sampler);
+/* For a cgroup and all below it that have no rule of their own. */
+int sampler_set_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id, bool selected);
+
+/* From now on, any process that uses the file `fd` is enrolled in the kernel. */
+int sampler_add_binary(struct sampler *sampler, int fd, const struct binary_facts *facts,
+                       const struct python_layout *layout);
+void sampler_forget_binaries(struct sampler *sampler);
+/* Says where to look for the interpreter of one process. */
+void sampler_hint(struct sampler *sampler, pid_t pid, uint64_t code_address);
+/* The layout that a record names, or NULL. */
+const struct python_layout *sampler_layout(const struct sampler *sampler, uint32_t id);
+
+/* In a new epoch, everything is sent again under new ids. */
+void sampler_set_epoch(struct sampler *sampler, uint32_t epoch);
+/* Call before and again after each write to a process's anchor. */
+void sampler_step_arm_clock(struct sampler *sampler, uint64_t process);

@@ -1,0 +1,279 @@
+#include "session/aggregator.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "python/layouts.h"
+
+enum flaw {
+    FLAW_NO_PYTHON = 1 << 0,
+    FLAW_UNKNOWN = 1 << 1,
+    FLAW_LINELESS = 1 << 2,
+    FLAW_TRUNCATED = 1 << 3,
+};
+
+struct named_stack {
+    uint32_t id; /* in the profile */
+    uint32_t flaws;
+};
+
+struct label_key {
+    uint64_t process;
+    uint64_t version;
+    uint64_t tid;
+    char thread_name[TASK_NAME_SIZE];
+};
+
+struct aggregator {
+    struct aggregator_opts opts;
+    struct profile *profile;
+    /* These save naming a sample again, so that one costs three lookups at any depth. */
+    struct table stacks; /* struct named_stack by stack id and leaf offset */
+    struct table labels; /* label set by struct label_key */
+};
+
+/* A stack being built from the leaf outwards, so from the end of `frames`. */
+struct naming {
+    struct profile *profile;
+    uint32_t frames[MAX_DEPTH + 1];
+    size_t depth;
+    unsigned flaws;
+};
+
+int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out)
+{
+    struct aggregator *aggregator = calloc(1, sizeof(*aggregator));
+
+    if (!aggregator || profile_new(&opts->meta, &aggregator->profile)) {
+        free(aggregator);
+        return -ENOMEM;
+    }
+    aggregator->opts = *opts;
+    aggregator->stacks = TABLE_OF(struct named_stack);
+    aggregator->labels = TABLE_OF(uint32_t);
+    *out = aggregator;
+    return 0;
+}
+
+void aggregator_free(struct aggregator *aggregator)
+{
+    if (!aggregator)
+        return;
+    profile_free(aggregator->profile);
+    table_free(&aggregator->stacks);
+    table_free(&aggregator->labels);
+    free(aggregator);
+}
+
+static uint32_t *push_caller(struct naming *naming)
+{
+    return &naming->frames[MAX_DEPTH - naming->depth++];
+}
+
+static int push_marker(struct naming *naming, enum flaw flaw)
+{
+    const char *name = flaw == FLAW_NO_PYTHON   ? PROFILE_MARKER_NO_PYTHON
+                       : flaw == FLAW_TRUNCATED ? PROFILE_MARKER_TRUNCATED
+                                                : PROFILE_MARKER_UNKNOWN;
+
+    naming->flaws |= flaw;
+    return profile_add_marker(naming->profile, name, push_caller(naming));
+}
+
+static int push_code(struct naming *naming, const struct python_code *code, int32_t offset)
+{
+    struct profile_function function = {.first_line = code->lines.first_line,
+                                        .kind = FUNCTION_PYTHON};
+    struct profile_frame frame = {.line = line_table_find(&code->lines, offset)};
+
+    if (!code->named)
+        return push_marker(naming, FLAW_UNKNOWN);
+    if (!frame.line && !code->complete)
+        naming->flaws |= FLAW_LINELESS;
+    return profile_add_string(naming->profile, code->name.data, code->name.size, &function.name)
+        ?: profile_add_string(naming->profile, code->path.data, code->path.size, &function.path)
+        ?: profile_add_function(naming->profile, &function, &frame.function)
+        ?: profile_add_frame(naming->profile, &frame, push_caller(naming));
+}
+
+/* CPython's own rule for hiding a frame: one that is still being set up, or a shim. */
+static bool has_started(const struct python_code *code, uint32_t flags, int32_t offset)
+{
+    return !code->bytecode_size || (flags & FRAME_GENERATOR) ||
+           offset >= (int64_t)code->first_traceable;
+}
+
+static int push_stack(struct naming *naming, const struct catalog *catalog,
+                      const struct catalog_stack *stack, int32_t leaf_offset)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        const struct python_code *code = &catalog_code_at(catalog, stack->frames[i].code)->code;
+        int32_t offset = i ? stack->frames[i].offset : leaf_offset;
+        int err;
+
+        if (!has_started(code, stack->frames[i].flags, offset))
+            continue;
+        /* An instruction outside its code: the frame was half written, so trust none of it. */
+        if (code->bytecode_size && offset >= (int64_t)code->bytecode_size) {
+            naming->depth = 0;
+            return push_marker(naming, FLAW_UNKNOWN);
+        }
+        if (naming->depth == MAX_DEPTH)
+            return push_marker(naming, FLAW_TRUNCATED);
+        if ((err = push_code(naming, code, offset)))
+            return err;
+    }
+    if (stack->flags & (STACK_TRUNCATED | STACK_ROOTLESS))
+        return push_marker(naming, stack->flags & STACK_TRUNCATED ? FLAW_TRUNCATED : FLAW_UNKNOWN);
+    return naming->depth ? 0 : push_marker(naming, FLAW_NO_PYTHON);
+}
+
+static int name_stack(struct profile *profile, const struct catalog *catalog,
+                      const struct sample_record *sample, struct named_stack *named)
+{
+    const struct catalog_stack *stack = catalog_stack(catalog, sample->stack);
+    struct naming naming = {.profile = profile};
+    int err;
+
+    if (sample->result == WALK_OK)
+        err = stack ? push_stack(&naming, catalog, stack, sample->leaf_offset) : -EINVAL;
+    else if (sample->result == WALK_NO_RUNTIME || sample->result == WALK_NO_THREAD_STATE ||
+             sample->result == WALK_NO_FRAMES)
+        err = push_marker(&naming, FLAW_NO_PYTHON);
+    else
+        err = push_marker(&naming, FLAW_UNKNOWN);
+    named->flaws = naming.flaws;
+    return err
+               ?: profile_add_stack(profile, naming.frames + MAX_DEPTH + 1 - naming.depth,
+                                    naming.depth, &named->id);
+}
+
+static bool is_full(const struct aggregator *aggregator)
+{
+    return profile_bytes(aggregator->profile) + table_bytes(&aggregator->stacks) +
+               table_bytes(&aggregator->labels) >
+           aggregator->opts.limit_bytes;
+}
+
+static int find_stack(struct aggregator *aggregator, const struct catalog *catalog,
+                      const struct sample_record *sample, struct named_stack *named)
+{
+    bool walked = sample->result == WALK_OK;
+    const uint64_t key[] = {walked ? sample->stack : 0,
+                            walked ? (uint32_t)sample->leaf_offset : sample->result};
+    struct named_stack *known = table_get(&aggregator->stacks, key, sizeof(key));
+    int err;
+
+    if (known) {
+        *named = *known;
+        return 0;
+    }
+    if (is_full(aggregator))
+        return -ENOSPC;
+    err = name_stack(aggregator->profile, catalog, sample, named);
+    /* What is missing now may yet arrive. */
+    if (err || (walked && (named->flaws & (FLAW_UNKNOWN | FLAW_LINELESS))))
+        return err;
+    known = table_put(&aggregator->stacks, key, sizeof(key));
+    if (!known)
+        return -ENOMEM;
+    *known = *named;
+    return 0;
+}
+
+static int set_number_label(struct profile *profile, uint32_t *labels, const char *key,
+                            uint64_t value)
+{
+    char text[24];
+
+    snprintf(text, sizeof(text), "%llu", (unsigned long long)value);
+    return profile_set_label(profile, labels, key, text);
+}
+
+static int make_labels(struct profile *profile, const struct catalog_process *process,
+                       const struct label_key *key, uint32_t *labels)
+{
+    char version[VERSION_TEXT_SIZE], thread[TASK_NAME_SIZE + 1] = "";
+    int err;
+
+    *labels = 0;
+    version_text(process->layout->version, process->layout->free_threaded, version);
+    memcpy(thread, key->thread_name, TASK_NAME_SIZE);
+    err = set_number_label(profile, labels, PROFILE_LABEL_PID, process->pid)
+       ?: profile_set_label(profile, labels, PROFILE_LABEL_COMMAND, buffer_text(&process->command))
+       ?: profile_set_label(profile, labels, PROFILE_LABEL_PYTHON, version);
+    if (!err && process->container[0])
+        err = profile_set_label(profile, labels, PROFILE_LABEL_CONTAINER, process->container);
+    if (!err && key->tid)
+        err = set_number_label(profile, labels, PROFILE_LABEL_TID, key->tid)
+                  ?: profile_set_label(profile, labels, PROFILE_LABEL_THREAD, thread);
+    return err;
+}
+
+static int find_labels(struct aggregator *aggregator, const struct catalog_process *process,
+                       const struct sample_record *sample, uint32_t *labels)
+{
+    struct label_key key = {.process = sample->head.process, .version = process->layout->version};
+    uint32_t *known;
+
+    if (aggregator->opts.threads) {
+        key.tid = sample->tid;
+        memcpy(key.thread_name, sample->thread_name, TASK_NAME_SIZE);
+    }
+    known = table_get(&aggregator->labels, &key, sizeof(key));
+    if (known) {
+        *labels = *known;
+        return 0;
+    }
+    if (is_full(aggregator))
+        return -ENOSPC;
+    if (make_labels(aggregator->profile, process, &key, labels) ||
+        !(known = table_put(&aggregator->labels, &key, sizeof(key))))
+        return -ENOMEM;
+    *known = *labels;
+    return 0;
+}
+
+int aggregator_add(struct aggregator *aggregator, const struct catalog *catalog,
+                   const struct sample_record *sample)
+{
+    const struct catalog_process *process = catalog_process(catalog, sample->head.process);
+    struct profile_sample added = {.count = 1, .weight_ns = sample->weight_ns};
+    uint64_t *stats = aggregator->opts.stats->values;
+    struct named_stack named = {0};
+    int err;
+
+    if (!process)
+        return -EINVAL;
+    err = find_stack(aggregator, catalog, sample, &named)
+              ?: find_labels(aggregator, process, sample, &added.labels);
+    added.stack = named.id;
+    err = err ?: profile_add_sample(aggregator->profile, &added);
+    if (err == -ENOSPC || err == -ENOMEM) {
+        stats[STAT_LOST_PROFILE_FULL]++;
+        return 0;
+    }
+    if (err)
+        return err;
+    stats[STAT_KEPT]++;
+    stats[STAT_NO_PYTHON] += !!(named.flaws & FLAW_NO_PYTHON);
+    stats[STAT_UNKNOWN] += !!(named.flaws & FLAW_UNKNOWN);
+    stats[STAT_LINELESS] += !!(named.flaws & FLAW_LINELESS);
+    stats[STAT_TRUNCATED] += !!(named.flaws & FLAW_TRUNCATED);
+    return 0;
+}
+
+int aggregator_take(struct aggregator *aggregator, struct profile **out)
+{
+    struct profile *next;
+
+    if (profile_new(&aggregator->opts.meta, &next))
+        return -ENOMEM;
+    *out = aggregator->profile;
+    aggregator->profile = next;
+    table_free(&aggregator->stacks);
+    table_free(&aggregator->labels);
+    return 0;
+}

@@ -1,0 +1,23 @@
+/* Names samples and adds them up into a profile. */
+#pragma once
+
+#include "profile/profile.h"
+#include "session/catalog.h"
+#include "session/stats.h"
+
+struct aggregator;
+
+struct aggregator_opts {
+    struct profile_meta meta;
+    bool threads;       /* label samples by thread */
+    size_t limit_bytes; /* past this, samples of new stacks are counted as lost */
+    struct stats *stats;
+};
+
+int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out);
+void aggregator_free(struct aggregator *aggregator);
+/* -EINVAL if the sample names something that the catalog lacks. */
+int aggregator_add(struct aggregator *aggregator, const struct catalog *catalog,
+                   const struct sample_record *sample);
+/* Hands over the profile so far, and starts an empty one. */
+int aggregator_take(struct aggregator *aggregator, struct profile **out);

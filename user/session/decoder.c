@@ -1,0 +1,160 @@
+#include "session/decoder.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "python/walker.h"
+
+enum {
+    FETCHES_A_CODE = 2
+};
+/* Long enough for every sample that read the old epoch to reach the ring. */
+#define EPOCH_OVERLAP_NS (100 * NS_PER_MS)
+
+struct decoder {
+    struct decoder_opts opts;
+    struct aggregator *aggregator;
+    struct catalog catalogs[2]; /* by the epoch's lowest bit */
+    uint32_t epoch;
+    uint64_t epoch_start_ns;
+    struct walker *walker;
+    pid_t fetching_from;
+};
+
+static int read_for_walker(void *context, uint64_t address, void *to, size_t size)
+{
+    const struct decoder *decoder = context;
+
+    return decoder->opts.read(decoder->opts.context, decoder->fetching_from, address, to, size);
+}
+
+int decoder_new(const struct decoder_opts *opts, struct decoder **out)
+{
+    struct decoder *decoder = calloc(1, sizeof(*decoder));
+    const struct walker_opts walker = {.read = read_for_walker, .context = decoder};
+
+    if (!decoder)
+        return -ENOMEM;
+    decoder->opts = *opts;
+    catalog_init(&decoder->catalogs[0]);
+    catalog_init(&decoder->catalogs[1]);
+    if (aggregator_new(&opts->aggregator, &decoder->aggregator) ||
+        walker_new(&walker, &decoder->walker)) {
+        decoder_free(decoder);
+        return -ENOMEM;
+    }
+    *out = decoder;
+    return 0;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    aggregator_free(decoder->aggregator);
+    catalog_clear(&decoder->catalogs[0]);
+    catalog_clear(&decoder->catalogs[1]);
+    walker_free(decoder->walker);
+    free(decoder);
+}
+
+static uint64_t *stats(const struct decoder *decoder)
+{
+    return decoder->opts.aggregator.stats->values;
+}
+
+/* An epoch can end only between drains, so within one there is a harder limit. */
+static bool has_room(const struct decoder *decoder, const struct catalog *catalog)
+{
+    return catalog_bytes(catalog) < 4 * decoder->opts.catalog_limit_bytes;
+}
+
+/* Reads what did not fit in the sample's budget, or was not in memory at the time. */
+static void fetch_missing_code(struct decoder *decoder, struct catalog *catalog,
+                               const struct catalog_process *process,
+                               const struct stack_record *record)
+{
+    const struct catalog_stack *stack = catalog_stack(catalog, record->id);
+
+    decoder->fetching_from = process->pid;
+    walker_state(decoder->walker)->layout = *process->layout;
+    for (size_t i = 0; i < stack->depth && has_room(decoder, catalog); i++) {
+        struct catalog_code *entry = catalog_code_at(catalog, stack->frames[i].code);
+
+        if (entry->code.complete || entry->fetches >= FETCHES_A_CODE)
+            continue;
+        entry->fetches++;
+        if (walker_fetch_code(decoder->walker, record, &record->frames[i], &entry->code)) {
+            stats(decoder)[STAT_CODES_STALE]++;
+            continue;
+        }
+        stats(decoder)[STAT_CODES_FETCHED]++;
+        catalog->owned_bytes += python_code_bytes(&entry->code);
+    }
+}
+
+static void add_process(struct decoder *decoder, struct catalog *catalog,
+                        const struct process_record *record, size_t size)
+{
+    const struct python_layout *layout = NULL;
+    bool seen = catalog_process(&decoder->catalogs[0], record->head.process) ||
+                catalog_process(&decoder->catalogs[1], record->head.process);
+
+    if (size >= offsetof(struct process_record, data))
+        layout = decoder->opts.layout(decoder->opts.context, record->layout);
+    if (layout && catalog_add_process(catalog, record, size, layout) == 0)
+        stats(decoder)[STAT_PROCESSES] += !seen;
+}
+
+/* A definition that is dropped costs the samples that name it, and those are counted. */
+static void add_definition(struct decoder *decoder, struct catalog *catalog, const void *record,
+                           size_t size)
+{
+    const struct record_head *head = record;
+    const struct catalog_process *process = catalog_process(catalog, head->process);
+
+    if (head->type == RECORD_PROCESS)
+        add_process(decoder, catalog, record, size);
+    else if (head->type == RECORD_CODE && process)
+        catalog_add_code(catalog, record, size, process->layout->line_format);
+    else if (head->type == RECORD_STACK && process && catalog_add_stack(catalog, record, size) == 0)
+        fetch_missing_code(decoder, catalog, process, record);
+}
+
+void decoder_add(struct decoder *decoder, const void *record, size_t size)
+{
+    const struct record_head *head = record;
+    struct catalog *catalog;
+    bool current;
+
+    if (size < sizeof(*head))
+        return;
+    catalog = &decoder->catalogs[head->epoch % 2];
+    current = decoder->epoch - head->epoch <= 1;
+    if (head->type != RECORD_SAMPLE) {
+        if (current && has_room(decoder, catalog))
+            add_definition(decoder, catalog, record, size);
+    } else if (!current || size != sizeof(struct sample_record) ||
+               aggregator_add(decoder->aggregator, catalog, record)) {
+        stats(decoder)[STAT_LOST_BAD_RECORD]++;
+    }
+}
+
+uint32_t decoder_tidy(struct decoder *decoder, uint64_t now_ns)
+{
+    if (now_ns - decoder->epoch_start_ns < EPOCH_OVERLAP_NS)
+        return decoder->epoch;
+    catalog_clear(&decoder->catalogs[(decoder->epoch + 1) % 2]);
+    if (catalog_bytes(&decoder->catalogs[decoder->epoch % 2]) > decoder->opts.catalog_limit_bytes) {
+        decoder->epoch++;
+        decoder->epoch_start_ns = now_ns;
+        stats(decoder)[STAT_EPOCHS]++;
+    }
+    return decoder->epoch;
+}
+
+int decoder_take(struct decoder *decoder, struct profile **out)
+{
+    return aggregator_take(decoder->aggregator, out);
+}

@@ -1,0 +1,15 @@
+/* Does for the BPF side what it cannot do itself: reading binaries, paging in, and arming. */
+#pragma once
+
+#include "bpf/records.h"
+#include "python/finder.h"
+#include "sampler/sampler.h"
+#include "session/stats.h"
+
+struct discovery;
+
+int discovery_new(struct sampler *sampler, struct stats *stats, struct discovery **out);
+void discovery_free(struct discovery *discovery);
+/* Finds a process's interpreter and tells the sampler. Fails as finder_scan() does. */
+int discovery_inspect(struct discovery *discovery, pid_t pid, struct python_process *found);
+void discovery_serve(struct discovery *discovery, const struct request_record *request);

@@ -1,0 +1,180 @@
+#include "session/session.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "proc/proc.h"
+#include "session/decoder.h"
+
+/* A drain gives way after this long, so that a flood cannot keep us from a signal or a deadline. */
+#define DRAIN_LIMIT_NS (100 * NS_PER_MS)
+#define LAST_DRAIN_LIMIT_NS (10 * NS_PER_SECOND)
+enum {
+    DEFAULT_CATALOG_LIMIT = 32 << 20,
+    DEFAULT_PROFILE_LIMIT = 1 << 30
+};
+
+struct session {
+    struct targets targets;
+    struct sampler *sampler;
+    struct discovery *discovery;
+    struct decoder *decoder;
+    struct stats stats;
+    uint64_t start_ns;
+    uint64_t start_cpu_ns;
+    uint64_t stop_ns; /* 0 while sampling */
+    uint64_t window_start_ns;
+};
+
+static int on_record(void *context, const void *record, size_t size)
+{
+    struct session *session = context;
+    const struct record_head *head = record;
+
+    if (size == sizeof(struct request_record) && head->type >= RECORD_INSPECT) {
+        /* Once sampling is over, an answer could help no sample. */
+        if (!session->stop_ns || head->type == RECORD_INSPECT)
+            discovery_serve(session->discovery, record);
+    } else {
+        decoder_add(session->decoder, record, size);
+    }
+    return 0;
+}
+
+static const struct python_layout *find_layout(void *context, uint32_t id)
+{
+    return sampler_layout(((struct session *)context)->sampler, id);
+}
+
+static int read_target(void *context, pid_t pid, uint64_t address, void *to, size_t size)
+{
+    int err = proc_read_memory(pid, address, to, size);
+
+    (void)context;
+    if (err == -ESRCH && (pid = proc_live_thread(pid)) > 0)
+        err = proc_read_memory(pid, address, to, size);
+    return err;
+}
+
+static int build(struct session *session, const struct session_opts *opts)
+{
+    uint64_t period_ns = NS_PER_SECOND / opts->rate_hz;
+    struct sampler_opts sampler = {
+        .settings = {.period_ns = period_ns, .features = FEATURE_ALL & ~opts->without},
+        .ring_bytes = opts->ring_bytes,
+        .allow_unsafe_kernel = opts->allow_unsafe_kernel,
+        .on_record = on_record,
+        .context = session,
+    };
+    const struct decoder_opts decoder = {
+        .aggregator = {.meta = {.kind = PROFILE_KIND_CPU, .period_ns = period_ns},
+                       .threads = opts->threads,
+                       .limit_bytes = opts->profile_limit_bytes ?: DEFAULT_PROFILE_LIMIT,
+                       .stats = &session->stats},
+        .catalog_limit_bytes = opts->catalog_limit_bytes ?: DEFAULT_CATALOG_LIMIT,
+        .layout = find_layout,
+        .read = read_target,
+        .context = session,
+    };
+
+    return targets_resolve(&session->targets, &opts->target, &sampler.settings)
+        ?: sampler_open(&sampler, &session->sampler)
+        ?: decoder_new(&decoder, &session->decoder)
+        ?: discovery_new(session->sampler, &session->stats, &session->discovery)
+        ?: targets_select(&session->targets, session->sampler, session->discovery)
+        ?: sampler_start(session->sampler);
+}
+
+static int report_if_out_of_memory(int err)
+{
+    if (err == -ENOMEM)
+        log_error("out of memory; free some, or raise this process's limit");
+    return err;
+}
+
+int session_open(const struct session_opts *opts, struct session **out)
+{
+    struct session *session = calloc(1, sizeof(*session));
+    int err = session ? build(session, opts) : -ENOMEM;
+
+    if (err) {
+        session_free(session);
+        return report_if_out_of_memory(err);
+    }
+    session->start_ns = session->window_start_ns = clock_monotonic_ns();
+    session->start_cpu_ns = clock_cpu_ns();
+    *out = session;
+    return 0;
+}
+
+void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    decoder_free(session->decoder);
+    discovery_free(session->discovery);
+    sampler_free(session->sampler);
+    free(session);
+}
+
+static int drain(struct session *session, uint64_t time_limit_ns)
+{
+    uint64_t before_ns = clock_monotonic_ns();
+    int err = sampler_drain(session->sampler, time_limit_ns);
+
+    if (!err)
+        sampler_set_epoch(session->sampler, decoder_tidy(session->decoder, before_ns));
+    return err == -EAGAIN ? 0 : err;
+}
+
+int session_poll(struct session *session, int wake_fd, int timeout_ms)
+{
+    struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
+                           {.fd = sampler_fd(session->sampler), .events = POLLIN}};
+
+    poll(fds, ARRAY_SIZE(fds), timeout_ms);
+    return drain(session, DRAIN_LIMIT_NS) ?: fds[0].revents != 0;
+}
+
+bool session_targets_ended(const struct session *session)
+{
+    return targets_ended(&session->targets, session->sampler);
+}
+
+void session_stop(struct session *session)
+{
+    if (session->stop_ns)
+        return;
+    session->stop_ns = clock_monotonic_ns();
+    sampler_stop(session->sampler);
+    drain(session, LAST_DRAIN_LIMIT_NS);
+}
+
+int session_take(struct session *session, struct profile **out)
+{
+    uint64_t end_ns = session->stop_ns ?: clock_monotonic_ns();
+    struct profile_meta meta;
+    int err = drain(session, DRAIN_LIMIT_NS) ?: decoder_take(session->decoder, out);
+
+    if (err)
+        return report_if_out_of_memory(err);
+    meta = *profile_meta(*out);
+    meta.start_unix_ns = clock_unix_ns() - (clock_monotonic_ns() - session->window_start_ns);
+    meta.duration_ns = end_ns - session->window_start_ns;
+    profile_set_meta(*out, &meta);
+    session->window_start_ns = end_ns;
+    return 0;
+}
+
+void session_stats(const struct session *session, struct stats *stats)
+{
+    *stats = session->stats;
+    sampler_counters(session->sampler, stats->values);
+    stats->values[STAT_USER_NS] = clock_cpu_ns() - session->start_cpu_ns;
+    stats->values[STAT_DURATION_NS] =
+        (session->stop_ns ?: clock_monotonic_ns()) - session->start_ns;
+}

@@ -1,0 +1,39 @@
+/* A run of the profiler: targets in, profiles out. */
+#pragma once
+
+#include "profile/profile.h"
+#include "session/stats.h"
+#include "session/targets.h"
+
+struct session;
+
+struct session_opts {
+    struct target target;
+    unsigned rate_hz;
+    bool threads;     /* label samples by thread */
+    unsigned without; /* enum walk_feature bits to switch off */
+    bool allow_unsafe_kernel;
+    /* 0 picks a default for each. */
+    size_t ring_bytes;
+    size_t catalog_limit_bytes;
+    size_t profile_limit_bytes;
+};
+
+/* Sampling has begun when this returns. All of these log their errors. */
+int session_open(const struct session_opts *opts, struct session **out);
+void session_free(struct session *session);
+
+/*
+ * Waits until `timeout_ms` is up, `wake_fd` (or -1) is readable, a signal comes or there is urgent
+ * work, and then takes in the samples so far. Call it at least once a second. Returns 1 if
+ * `wake_fd` is readable.
+ */
+int session_poll(struct session *session, int wake_fd, int timeout_ms);
+bool session_targets_ended(const struct session *session);
+/* Takes no more samples. */
+void session_stop(struct session *session);
+
+/* Hands over the profile since the start, or since the last call. Nothing falls between two. */
+int session_take(struct session *session, struct profile **out);
+/* Totals since the start. */
+void session_stats(const struct session *session, struct stats *stats);

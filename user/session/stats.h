@@ -1,0 +1,45 @@
+/* Where every sample went, and what it cost. docs/counters.md explains each name. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "bpf/counters.h"
+
+#define USER_COUNTERS(X)                             \
+    X(KEPT, "samples_kept")                          \
+    X(NO_PYTHON, "samples_no_python")                \
+    X(UNKNOWN, "samples_with_unknown_frames")        \
+    X(LINELESS, "samples_with_unread_lines")         \
+    X(TRUNCATED, "samples_truncated")                \
+    X(LOST_BAD_RECORD, "lost_bad_record")            \
+    X(LOST_PROFILE_FULL, "lost_profile_full")        \
+    X(PROCESSES, "processes")                        \
+    X(INSPECTIONS, "processes_inspected")            \
+    X(INSPECTIONS_REFUSED, "processes_not_readable") \
+    X(BINARIES_READ, "binaries_read")                \
+    X(PYTHONS, "binaries_python")                    \
+    X(UNSUPPORTED, "binaries_unsupported")           \
+    X(CODES_FETCHED, "codes_fetched")                \
+    X(CODES_STALE, "codes_gone_before_fetch")        \
+    X(PAGES_TOUCHED, "pages_touched")                \
+    X(ANCHORS_WRITTEN, "anchors_written")            \
+    X(EPOCHS, "epochs")                              \
+    X(USER_NS, "user_cpu_ns")                        \
+    X(DURATION_NS, "duration_ns")
+
+#define AS_STAT(id, name) STAT_##id,
+/* The kernel's counters come first, so an enum counter is an index too. */
+enum {
+    STAT_LAST_OF_KERNEL = COUNTER_COUNT - 1,
+    USER_COUNTERS(AS_STAT) STAT_COUNT
+};
+
+struct stats {
+    uint64_t values[STAT_COUNT];
+};
+
+const char *stat_name(size_t index);
+/* For a counter of lost samples, the reason; else NULL. */
+const char *stat_loss_reason(size_t index);
+uint64_t stats_lost(const struct stats *stats);

@@ -1,0 +1,216 @@
+#include "session/targets.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/table.h"
+#include "proc/proc.h"
+
+/* Binaries that the first look has no time for are read when a sample first meets them. */
+#define FIRST_LOOK_NS (100 * NS_PER_MS)
+/* `python app.py & pybpfprof -p $!` can get here before the exec does. */
+#define PYTHON_PATIENCE_NS (500 * NS_PER_MS)
+enum {
+    MOST_FAMILY_PASSES = 8,
+    RETRY_MICROSECONDS = 20000
+};
+
+static int check_pids(struct target *target)
+{
+    for (size_t i = 0; i < target->pid_count; i++) {
+        pid_t pid = target->pids[i], group = proc_thread_group(pid);
+
+        if (group < 0 || proc_live_thread(group) < 0) {
+            log_error(
+                "no such process: pid %d; 'pybpfprof doctor' lists the Pythons that are running",
+                pid);
+            return -ESRCH;
+        }
+        if (group != pid)
+            log_info("%d is a thread of process %d, which is profiled whole", pid, group);
+        target->pids[i] = group;
+    }
+    return 0;
+}
+
+int targets_resolve(struct targets *targets, const struct target *target, struct settings *settings)
+{
+    int err = 0;
+
+    targets->target = *target;
+    settings->follow_children = !target->no_children;
+    settings->legacy_hierarchy = cgroup_legacy_hierarchy();
+    if (target->kind == TARGET_PIDS || target->kind == TARGET_COMMAND) {
+        settings->selection = SELECT_PIDS;
+        /* A foreign /proc is reported by the sampler. */
+        err = proc_is_ours() ? check_pids(&targets->target) : 0;
+    } else if (target->kind == TARGET_CGROUP || target->kind == TARGET_CONTAINER) {
+        err = (target->kind == TARGET_CGROUP ? cgroup_resolve : cgroup_find_container)(
+            target->name, &targets->cgroup);
+        settings->selection = SELECT_CGROUPS;
+        settings->selected_hierarchy = targets->cgroup.hierarchy;
+    }
+    return err;
+}
+
+static int select_pid(struct sampler *sampler, pid_t pid)
+{
+    int err = sampler_select_pid(sampler, pid);
+
+    if (err)
+        log_error("cannot follow pid %d: %s; use --cgroup or -a for so many processes", pid,
+                  strerror(-err));
+    /* Had it ended a moment ago, nothing else would take it out again. */
+    else if (proc_live_thread(pid) < 0)
+        sampler_deselect_pid(sampler, pid);
+    return err;
+}
+
+/* Adds to `family`, a set of pids, all the descendants of its members. */
+static int add_descendants(struct table *family)
+{
+    struct proc_entry *all;
+    size_t count, before;
+    int err = proc_list(&all, &count);
+
+    do {
+        before = table_count(family);
+        for (size_t i = 0; i < count && !err; i++)
+            if (table_get(family, &all[i].parent, sizeof(pid_t)) && all[i].pid != getpid() &&
+                !table_put(family, &all[i].pid, sizeof(pid_t)))
+                err = -ENOMEM;
+    } while (!err && table_count(family) > before);
+    free(all);
+    return err;
+}
+
+static pid_t family_member(const struct table *family, size_t index)
+{
+    return *(const pid_t *)table_key_at(family, index, NULL);
+}
+
+/* BPF follows forks from the moment that a parent is selected; the passes catch those before. */
+static int select_family(struct table *family, bool descendants, struct sampler *sampler)
+{
+    size_t selected = 0;
+    int err = 0;
+
+    for (int pass = 0; pass < MOST_FAMILY_PASSES && !err && selected < table_count(family);
+         pass++) {
+        while (!err && selected < table_count(family))
+            err = select_pid(sampler, family_member(family, selected++));
+        if (!err && descendants)
+            err = add_descendants(family);
+    }
+    return err;
+}
+
+/* The best state in the family, or a negative errno if none could be read. */
+static int inspect_family(const struct table *family, struct discovery *discovery)
+{
+    uint64_t deadline = clock_monotonic_ns() + FIRST_LOOK_NS;
+    int best = PYTHON_ABSENT, refused = 0;
+
+    for (size_t i = 0; i < table_count(family); i++) {
+        struct python_process found;
+
+        if (discovery_inspect(discovery, family_member(family, i), &found) == -EACCES)
+            refused = -EACCES;
+        best = MAX(best, (int)found.state);
+        if (best == PYTHON_RUNNING && clock_monotonic_ns() > deadline)
+            break;
+    }
+    return best ?: refused;
+}
+
+/* Returns the best python_state in and under `root`. */
+static int select_root(const struct target *target, pid_t root, struct sampler *sampler,
+                       struct discovery *discovery)
+{
+    uint64_t deadline = clock_monotonic_ns() + PYTHON_PATIENCE_NS;
+    struct table family = TABLE_OF(char);
+    int result = table_put(&family, &root, sizeof(root)) ? 0 : -ENOMEM;
+
+    while (!result) {
+        result = select_family(&family, !target->no_children, sampler)
+                     ?: inspect_family(&family, discovery);
+        if (result || clock_monotonic_ns() > deadline)
+            break;
+        usleep(RETRY_MICROSECONDS);
+    }
+    table_free(&family);
+    if (result == -EACCES)
+        log_error("may not read pid %d; run as root, with no LSM rule against tracing it", root);
+    if (result == PYTHON_ABSENT)
+        log_error("no Python is running in pid %d%s; 'pybpfprof doctor' lists the Pythons that are",
+                  root, target->no_children ? "" : " or under it");
+    return result ?: -ENOENT;
+}
+
+static int select_pids(const struct target *target, struct sampler *sampler,
+                       struct discovery *discovery)
+{
+    bool any_supported = false;
+
+    for (size_t i = 0; i < target->pid_count; i++) {
+        int state = select_root(target, target->pids[i], sampler, discovery);
+
+        if (state < 0)
+            return state;
+        any_supported |= state != PYTHON_UNSUPPORTED;
+    }
+    if (!any_supported)
+        log_error("the target has no supported Python; see docs/support.md");
+    return any_supported ? 0 : -ENOTSUP;
+}
+
+static void inspect_all(struct discovery *discovery)
+{
+    struct proc_entry *all;
+    size_t count;
+    uint64_t deadline = clock_monotonic_ns() + FIRST_LOOK_NS;
+
+    proc_list(&all, &count);
+    /* The newest processes are the likeliest to be what the user came for. */
+    while (count-- && clock_monotonic_ns() < deadline) {
+        struct python_process found;
+
+        discovery_inspect(discovery, all[count].pid, &found);
+    }
+    free(all);
+}
+
+int targets_select(const struct targets *targets, struct sampler *sampler,
+                   struct discovery *discovery)
+{
+    switch (targets->target.kind) {
+    case TARGET_PIDS:
+        return select_pids(&targets->target, sampler, discovery);
+    case TARGET_COMMAND:
+        return select_pid(sampler, targets->target.pids[0]);
+    case TARGET_CGROUP:
+    case TARGET_CONTAINER:
+        return sampler_set_cgroup_rule(sampler, targets->cgroup.id, true);
+    default:
+        inspect_all(discovery);
+        return 0;
+    }
+}
+
+bool targets_ended(const struct targets *targets, const struct sampler *sampler)
+{
+    switch (targets->target.kind) {
+    case TARGET_PIDS:
+    case TARGET_COMMAND:
+        return !sampler_has_selected_pids(sampler);
+    case TARGET_CGROUP:
+    case TARGET_CONTAINER:
+        return access(targets->cgroup.path, F_OK) && errno == ENOENT;
+    default:
+        return false;
+    }
+}
