@@ -14,6 +14,7 @@ int doctor_main(int argc, char **argv);
 int convert_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 
 /*
  * getopt_long, with our wording for an unknown flag or a missing value: those are logged and

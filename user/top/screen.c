@@ -101,7 +101,7 @@ void screen_free(struct screen *screen)
         return;
     endwin();
     delscreen(screen->terminal);
-    log_set_sink(log_to_stderr, NULL);
+    log_set_sink(NULL, NULL);
     for (size_t left = MIN(screen->message_count, MAX_MESSAGES); left; left--) {
         const struct message *message =
             &screen->messages[(screen->message_count - left) % MAX_MESSAGES];

@@ -1,0 +1,165 @@
+"""top in a real terminal: tmux types the keys and reads the screen back."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+
+import pytest
+import support
+from support.live import wait_for, wait_for_cpu
+
+pytestmark = pytest.mark.live
+
+ROW = re.compile(r"^ *([\d.]+)% +([\d.]+)% +([\d.]+)s +([\d.]+)s  (\S+)", re.MULTILINE)
+# The shell shows what top left behind: the screen, its status and the terminal's modes.
+SCRIPT = """
+echo before; modes=$(stty -g); trap : INT
+sh -c 'echo $$ >pid; exec "$@"' - {}
+status=$?; [ "$modes" = "$(stty -g)" ] && echo "restored, status $status"; exec sleep 600
+"""
+
+
+class Terminal:
+    def __init__(self, lab, *arguments):
+        self.folder = lab.folder
+        self.client = [support.tool("tmux"), "-u", "-f", "/dev/null", "-S", "tmux.socket"]
+        lab.spawn(*self.client, "-D", env={**os.environ, "LC_ALL": "C.UTF-8"})
+        wait_for((self.folder / "tmux.socket").exists, "tmux")
+        top = [support.BINARY, "top", "-F", 1999, "--interval", "200ms", *arguments]
+        script = SCRIPT.format(shlex.join(map(str, top)))
+        self.tmux("new-session", "-d", "-x", 140, "-y", 30, "sh", "-c", script)
+
+    def tmux(self, *arguments):
+        command = [*self.client, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=self.folder, encoding="utf-8", timeout=60)
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def shows(self, condition):
+        """Waits for a screen that holds the text or passes the test, and returns it."""
+        screens = []
+
+        def look():
+            screens[:] = [self.tmux("capture-pane", "-p")]
+            return condition(screens[0]) if callable(condition) else condition in screens[0]
+
+        try:
+            wait_for(look, condition)
+        except AssertionError:
+            print(*screens)
+            raise
+        return screens[0]
+
+    @property
+    def pid(self):
+        return int((self.folder / "pid").read_text())
+
+
+def times(screen):
+    """OwnTime and TotalTime by function, in the screen's order."""
+    return {name[:8]: (float(own), float(total)) for _, _, own, total, name in ROW.findall(screen)}
+
+
+def own(screen, name):
+    return times(screen).get(name, [0])[0]
+
+
+@pytest.fixture
+def duet(lab):
+    return lab.workload(support.python("3.12"), "duet.py")
+
+
+def test_columns_sorting_and_filter(lab, duet):
+    top = Terminal(lab, "-p", duet.pid)
+    screen = top.shows(lambda screen: own(screen, "major") > 1)
+    assert re.search(r"%Own +%Total +OwnTime +TotalTime", screen)
+    assert re.search(rf"s  {duet.pid} +\S*python", screen)
+    assert "minor_关键%1B]2;owned%07" in screen
+    assert 2 < own(screen, "major") / own(screen, "minor_关键") < 4.5
+    assert times(screen)["conduct"][1] > own(screen, "major") > 10 * own(screen, "conduct")
+    top.press("4")
+    top.shows(lambda screen: list(times(screen))[2:] == ["major", "minor_关键"])
+    top.press("/", "MAJq", "BSpace", "Enter")
+    top.shows(lambda screen: list(times(screen)) == ["major"])
+    top.press("l")
+    top.shows("duet.py:7)")
+    top.press("Escape")
+    top.shows("conduct")
+
+
+def test_a_pause_freezes_the_screen_and_loses_nothing(lab, duet):
+    top = Terminal(lab, "-p", duet.pid)
+    top.shows("major")
+    top.press("p")
+    frozen = top.shows("PAUSED")
+    wait_for_cpu([duet.pid], 1)
+    assert top.shows("PAUSED") == frozen
+    top.press("p")
+    resumed = top.shows(lambda screen: "PAUSED" not in screen and times(screen) != times(frozen))
+    assert times(resumed)["conduct"][1] - times(frozen)["conduct"][1] > 0.7
+
+
+def test_choosing_a_process(lab, duet):
+    spinner = lab.workload(support.python("3.12"), "spin.py")
+    top = Terminal(lab, "-a")
+    top.shows(lambda screen: {"major", "inner"} <= set(times(screen)))
+    top.press("Tab", "/", f"{spinner.pid}  ", "Enter", "Enter")
+    top.shows(lambda screen: "inner" in times(screen) and "duet.py" not in screen)
+    top.press("Escape")
+    top.shows("major")
+
+
+def test_resizing(lab, duet):
+    top = Terminal(lab, "-p", duet.pid)
+    top.shows("major")
+    for width, height in [(1, 1), (12, 3), (200, 50), (50, 9)]:
+        top.tmux("resize-window", "-x", width, "-y", height)
+        wait_for_cpu([duet.pid], 0.25)
+    top.shows(lambda screen: "major" in screen and screen.splitlines()[8].startswith("q quit"))
+
+
+@pytest.mark.parametrize("way_out", ["q", "C-c", signal.SIGTERM])
+def test_the_terminal_is_restored(lab, duet, way_out):
+    top = Terminal(lab, "-p", duet.pid)
+    assert "before" not in top.shows("major")
+    if isinstance(way_out, str):
+        top.press(way_out)
+    else:
+        os.kill(top.pid, way_out)
+    screen = top.shows("restored, status 0")
+    assert "before" in screen and "%Own" not in screen
+    assert top.tmux("display-message", "-p", "#{alternate_on}#{cursor_flag}") == "01\n"
+    assert duet.poll() is None
+
+
+def test_the_last_figures_stay_when_the_target_ends(lab, duet):
+    top = Terminal(lab, "-p", duet.pid)
+    top.shows("major")
+    duet.kill()
+    duet.wait()
+    assert "major" in top.shows("ENDED")
+    top.press("q")
+    top.shows("restored, status 0")
+
+
+def test_it_needs_a_terminal(lab, duet):
+    lab.run("top", "-p", duet.pid).assert_refused(2, "terminal")
+
+
+def test_a_command_writes_after_the_screen_and_gives_its_status(lab):
+    code = "print('x' * 99999); print('last' + 'words')\nsum(range(9**7)); exit(7)"
+    top = Terminal(lab, "--", support.python("3.12"), "-c", code)
+    assert "lastwords" not in top.shows("ENDED")
+    top.press("q")
+    assert "lastwords" in top.shows("restored, status 7")
+
+
+def test_quitting_ends_the_command(lab):
+    top = Terminal(lab, "--", support.python("3.12"), support.WORKLOADS / "duet.py")
+    top.shows("major")
+    top.press("q")
+    pid = re.search(r"^\d+$", top.shows("restored, status 0"), re.MULTILINE).group()
+    assert not os.path.exists(f"/proc/{pid}")

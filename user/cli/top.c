@@ -1,0 +1,258 @@
+/* pybpfprof top TARGET: sample, and show the totals as they grow. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/cli.h"
+#include "cli/launch.h"
+#include "cli/summary.h"
+#include "cli/target.h"
+#include "top/capture.h"
+#include "top/screen.h"
+
+enum {
+    FLAG_INTERVAL = 0x100,
+    MIN_INTERVAL_MS = 100,
+    MAX_INTERVAL_MS = 60000,
+    MAX_POLL_MS = 1000,
+    MAX_ROWS = 100000,
+};
+
+struct top {
+    struct session_opts opts;
+    uint64_t interval_ns;
+    char **command;
+    struct launch launch;
+    struct capture capture;
+    int signals;
+    int wake; /* an epoll set of the keyboard, the signals and the command's output */
+    struct session *session;
+    struct screen *screen;
+    struct tally tally;
+    uint64_t window_start_ns;
+    bool ended;
+    bool quit;
+};
+
+static const char help[] =
+    "Usage: pybpfprof top TARGET [options]\n"
+    "Show where Python is spending its time, live, by process and by function.\n\n" TARGET_HELP
+    "\nOptions:\n"
+    "  --interval TIME         between updates, from 100ms to 60s (default 1s)\n" SAMPLING_HELP
+    "  -h, --help\n"
+    "\nKeys: q quit, p pause, / filter, 1-4 sort, Tab processes, l lines, r reset\n";
+
+static int parse_interval(struct top *top, const char *text)
+{
+    if (duration_parse(text, &top->interval_ns) == 0 &&
+        top->interval_ns >= MIN_INTERVAL_MS * NS_PER_MS &&
+        top->interval_ns <= MAX_INTERVAL_MS * NS_PER_MS)
+        return 0;
+    log_error("--interval: '%s' will not do; give a time from 100ms to 60s", text);
+    return -EINVAL;
+}
+
+static int watch(const struct top *top, int fd)
+{
+    return epoll_ctl(top->wake, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
+}
+
+/* Signals are read in the loop, so that every way out restores the terminal. */
+static int open_wake_set(struct top *top)
+{
+    static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD};
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
+        sigaddset(&set, caught[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    if ((top->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) >= 0 &&
+        (top->wake = epoll_create1(EPOLL_CLOEXEC)) >= 0 && !watch(top, top->signals) &&
+        !watch(top, STDIN_FILENO) && (top->capture.fd < 0 || !watch(top, top->capture.fd)))
+        return 0;
+    log_error("cannot wait for keys: %s; raise the limit on open files", strerror(errno));
+    return -EMFILE;
+}
+
+static int prepare_command(struct top *top)
+{
+    int err = capture_begin(&top->capture);
+
+    if (err) {
+        capture_end(&top->capture);
+        log_error("cannot capture the command's output: %s; raise the limit on open files",
+                  strerror(-err));
+        return err;
+    }
+    err = launch_prepare(&top->launch, top->command, &top->opts.target);
+    capture_end(&top->capture);
+    return err;
+}
+
+static bool is_asked_to_stop(const struct top *top)
+{
+    struct signalfd_siginfo info;
+
+    while (read(top->signals, &info, sizeof(info)) == sizeof(info))
+        if (info.ssi_signo != SIGCHLD)
+            return true;
+    return false;
+}
+
+static int draw(struct top *top)
+{
+    int err;
+
+    if (top->tally.pending.elapsed_ns && !screen_is_paused(top->screen))
+        tally_publish(&top->tally);
+    if ((err = screen_draw(top->screen, &top->tally, top->ended ? " ENDED " : "")))
+        log_error("out of memory; watch fewer processes");
+    return err;
+}
+
+static int take_input(struct top *top)
+{
+    struct pollfd terminal = {.fd = STDIN_FILENO};
+    enum screen_request request;
+    int err = 0;
+
+    capture_read(&top->capture);
+    /* With no events asked for, poll reports only a terminal that has gone. */
+    top->quit = is_asked_to_stop(top) || poll(&terminal, 1, 0) > 0;
+    while (!err && !top->quit && (request = screen_read_key(top->screen)) != SCREEN_NO_KEY) {
+        if (request == SCREEN_CLEAR_TALLY)
+            tally_clear(&top->tally);
+        top->quit = request == SCREEN_QUIT;
+        /* After every key, since the next may act on what this one brings into view. */
+        err = draw(top);
+    }
+    return err;
+}
+
+static int take_window(struct top *top)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    struct profile *window = NULL;
+    int err = session_take(top->session, &window);
+
+    if (!err && (err = tally_add(&top->tally, window, now_ns - top->window_start_ns)))
+        log_error("out of memory; watch fewer processes");
+    top->window_start_ns = now_ns;
+    profile_free(window);
+    return err;
+}
+
+/* Waits for input, or for the next update, which it draws. */
+static int sample(struct top *top)
+{
+    uint64_t due_ns = top->window_start_ns + top->interval_ns, now_ns = clock_monotonic_ns();
+    uint64_t wait_ms = due_ns > now_ns ? (due_ns - now_ns) / NS_PER_MS + 1 : 0;
+    int result;
+
+    if (top->ended) {
+        poll(&(struct pollfd){.fd = top->wake, .events = POLLIN}, 1, MAX_POLL_MS);
+        return 0;
+    }
+    if ((result = session_poll(top->session, top->wake, (int)MIN(wait_ms, MAX_POLL_MS))) < 0)
+        return result;
+    top->ended =
+        top->command ? launch_has_ended(&top->launch) : session_targets_ended(top->session);
+    if (top->ended)
+        session_stop(top->session);
+    else if (clock_monotonic_ns() < due_ns)
+        return 0;
+    return take_window(top) ?: draw(top);
+}
+
+static int show(struct top *top)
+{
+    int err = draw(top);
+
+    top->window_start_ns = clock_monotonic_ns();
+    while (!err && !top->quit)
+        err = sample(top) ?: take_input(top);
+    return err;
+}
+
+/* A command that has lost its screen and its keyboard must not be left behind. */
+static void end_command(struct top *top)
+{
+    struct pollfd waits[] = {{top->signals, POLLIN, 0}, {top->capture.fd, POLLIN, 0}};
+
+    if (launch_has_ended(&top->launch))
+        return;
+    launch_signal(&top->launch, SIGTERM);
+    for (bool told = false; !launch_has_ended(&top->launch);) {
+        waits[1].fd = top->capture.fd;
+        if (poll(waits, ARRAY_SIZE(waits), MAX_POLL_MS) == 0 && !told) {
+            log_info("waiting for %s to end; Ctrl-C kills it", top->launch.program);
+            told = true;
+        }
+        capture_read(&top->capture);
+        if (is_asked_to_stop(top))
+            launch_signal(&top->launch, SIGKILL);
+    }
+    top->launch.status = 0;
+}
+
+static int run(struct top *top)
+{
+    struct stats stats;
+    int err = top->command ? prepare_command(top) : 0;
+
+    err = err ?: open_wake_set(top) ?: session_open(&top->opts, &top->session);
+    err = err ?: screen_open(&top->screen);
+    if (err) {
+        launch_finish(&top->launch);
+        top->launch.status = 0;
+        return err;
+    }
+    err = launch_release(&top->launch) ?: show(top);
+    screen_free(top->screen);
+    session_stats(top->session, &stats);
+    summary_warn(&stats);
+    if (top->command && top->launch.pid)
+        end_command(top);
+    launch_finish(&top->launch);
+    return err;
+}
+
+int top_main(int argc, char **argv)
+{
+    static const struct option flags[] = {
+        TARGET_LONG_FLAGS,
+        {"interval", required_argument, NULL, FLAG_INTERVAL},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct top top = {.interval_ns = NS_PER_SECOND, .capture.fd = -1};
+    int err;
+
+    for (int flag; (flag = cli_next_flag(argc, argv, "+:h" TARGET_SHORT_FLAGS, flags)) != -1;) {
+        if (flag == 'h')
+            return fputs(help, stdout) == EOF;
+        if (flag == FLAG_INTERVAL ? parse_interval(&top, optarg)
+                                  : target_flag(&top.opts, flag, optarg))
+            return EXIT_USAGE;
+    }
+    if (target_finish(&top.opts, argc, argv, &top.command))
+        return EXIT_USAGE;
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
+        log_error("top needs a terminal; without one, record to a file and run 'pybpfprof report'");
+        return EXIT_USAGE;
+    }
+    tally_init(&top.tally, MAX_ROWS);
+    err = run(&top);
+    capture_replay(&top.capture);
+    session_free(top.session);
+    tally_free(&top.tally);
+    return top.launch.status ?: err ? EXIT_FAULT : 0;
+}
