@@ -6,13 +6,15 @@ import shutil
 import signal
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
-from support import parse_folded, python
+from support import WORKLOADS, parse_folded, python
 from support.live import RATE, total, wait_for_cpu
 from support.spin import assert_spinning
 
 USAGE, FAILURE = 2, 1
+HAS_CC = bool(shutil.which("cc"))
 
 
 @pytest.mark.parametrize(
@@ -79,6 +81,26 @@ def with_mounts(script):
 def test_a_kernel_without_btf(lab):
     hidden = with_mounts("mount -t tmpfs none /sys/kernel/btf")
     lab.run("-a", "-d", 1, under=hidden).assert_refused(FAILURE, "CONFIG_DEBUG_INFO_BTF")
+
+
+def test_a_kernel_that_refuses_us(lab):
+    in_user_namespace = ["unshare", "--map-root-user"]
+    lab.run("-a", "-d", 1, under=in_user_namespace).assert_refused(FAILURE, "run as root")
+
+
+# Debian's kernels are hardened, unlike some hosts'. Only a native guest has a compiler.
+@pytest.mark.parametrize("release", [pytest.param("6.2.16", marks=[pytest.mark.kernels] * HAS_CC)])
+def test_a_kernel_that_can_deadlock_is_refused_unless_overridden(lab, spinner, release):
+    shim = lab.folder / "uname.so"
+    source = WORKLOADS / "false_uname.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, source], check=True)
+    under = ["env", f"LD_PRELOAD={shim}", f"FALSE_RELEASE={release}"]
+    result = lab.run("-p", spinner.pid, "-d", "100ms", under=under)
+    if b"\0__check_object_size\0" in Path("/sys/kernel/btf/vmlinux").read_bytes():
+        result.assert_refused(FAILURE, release, "deadlock", "--allow-unsafe-kernel")
+    else:
+        assert result.status == 0, "without hardened user copies there is no danger"
+    assert_spinning(lab.attach(spinner, "--allow-unsafe-kernel", under=under).stacks)
 
 
 @pytest.mark.parametrize("flag", ["-o", "--stats"])

@@ -56,13 +56,13 @@ def test_no_lines_leaves_one_frame_for_each_function(lab, spinner):
 def test_summary_and_stats_agree_with_the_profile(lab, spinner):
     result = lab.attach(spinner)
     assert all(type(value) is int for value in result.stats.values())
-    assert result.stats["samples"] == total(result.stacks)
+    assert result.stats["samples_kept"] == total(result.stacks)
     assert result.stats["processes"] == 1
-    summary = result.stderr.replace(",", "")
-    assert f"{total(result.stacks)} samples" in summary
-    assert "1 process" in summary
+    summary = result.stderr
+    assert re.search(rf"Samples: {total(result.stacks)} kept.*, \d+ lost", summary)
+    assert "Saw 1 Python process " in summary
     assert re.search(rf"inner.*spin\.py:{SPIN_FRAMES[-1].line}\b", summary)
-    assert "CPU" in summary
+    assert re.search(r"Own cost: [\d.]+% of one CPU", summary)
     assert "\r" not in summary and "\x1b" not in summary
 
 
@@ -153,7 +153,7 @@ def test_a_reader_that_leaves_early_is_no_error(lab, spinner):
     profiler = lab.profiler("-p", spinner.pid, stdout=subprocess.PIPE).wait_until_sampling()
     wait_for_cpu([spinner.pid], 0.1)
     profiler.process.stdout.close()
-    assert "samples" in profiler.stop().stderr
+    assert "Samples: " in profiler.stop().stderr
 
 
 @pytest.mark.parametrize("killed", [False, True], ids=["finished", "killed"])
