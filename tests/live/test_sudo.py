@@ -12,7 +12,7 @@ CALLER = pwd.getpwnam("nobody")
 SYSTEM_PYTHON = "/usr/bin/python3"
 REPORT = """
 import os
-print(os.getresuid(), os.getresgid(), os.getgroups(), os.environ["HOME"], os.environ["USER"])
+print(os.getresuid(), os.getresgid(), os.getgroups(), os.getenv("HOME"), os.getenv("USER"))
 print([line.split()[1] for line in open("/proc/self/status") if line.startswith("CapEff")])
 print(sorted(os.listdir("/proc/self/fd")))
 sum(range(10**7))

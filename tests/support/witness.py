@@ -1,5 +1,6 @@
 """Judges sampled stacks by those that CPython itself reported. See workloads/witnessed.py."""
 
+import collections
 import json
 
 from .live import total
@@ -17,10 +18,13 @@ class Witnessed:
         self.process = lab.workload(python, DRIVER, self.source, truth, **options)
         self.pid = self.process.pid
         self._library = (self.process.greeting, "<frozen ")
-        self._lines = {
-            (tuple(map(tuple, callers)), name, path): lines
-            for callers, name, path, lines in json.loads(truth.read_text())
-        }
+        self._lines = collections.defaultdict(set)
+        for callers, name, path, lines in json.loads(truth.read_text()):
+            callers = tuple(map(tuple, callers))
+            self._lines[callers, name, path].update(lines)
+            # A caller may get no event of its own, as when throw() passes through `yield from`.
+            for depth, (name, path, line) in enumerate(callers):
+                self._lines[callers[:depth], name, path].add(line)
 
     def _is_possible(self, stack):
         root = stack.frames[0]
@@ -41,7 +45,8 @@ class Witnessed:
             if not any(frame.is_marker for frame in stack.frames)
             and all(frame.line for frame in stack.frames[:-1])
         ]
-        assert [stack for stack in whole if not self._is_possible(stack)] == []
+        wrong = [stack.frames for stack in whole if not self._is_possible(stack)]
+        assert not wrong, "\n".join(map(str, wrong))
         assert total(whole) >= 0.97 * total(python) > 0, set(python) - set(whole)
         assert total(python) >= 0.7 * total(stacks)
         lines = enumerate(self.source.read_text().splitlines(), 1)
