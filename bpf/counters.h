@@ -22,6 +22,7 @@
     X(ENROLMENTS, "enrolments")                       \
     X(THREAD_SEARCHES, "thread_searches")             \
     X(CHUNK_COPIES, "chunk_copies")                   \
+    X(OBJECT_READS, "object_reads")                   \
     X(FRAME_READS, "frame_reads")                     \
     X(CODE_READS, "code_reads")                       \
     X(GENERATION_HITS, "generation_hits")             \

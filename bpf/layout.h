@@ -76,6 +76,7 @@ struct python_layout {
     __u32 code_lines;
     __u32 code_first_line;
     __u32 code_bytecode;        /* optional */
+    __u32 code_struct_size;     /* where there is no code_bytecode */
     __u32 code_first_traceable; /* optional */
     __u32 code_serial;          /* optional */
     __u32 code_tlbc;            /* optional */
@@ -83,7 +84,7 @@ struct python_layout {
 
     __u32 object_type;
     __u32 object_size;
-    __u32 type_name;
+    __u32 type_sizes; /* tp_basicsize, which tp_itemsize follows */
     __u32 bytes_data;
     __u32 string_length;
     __u32 string_state;

@@ -38,7 +38,7 @@
         .code_lines = 136,
         .object_type = 8,
         .object_size = 16,
-        .type_name = 24,
+        .type_sizes = 32,
         .bytes_data = 32,
         .string_length = 16,
         .string_state = 32,

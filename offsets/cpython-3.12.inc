@@ -42,7 +42,7 @@
         .code_serial = 92,
         .object_type = 8,
         .object_size = 16,
-        .type_name = 24,
+        .type_sizes = 32,
         .bytes_data = 32,
         .string_length = 16,
         .string_state = 32,

@@ -155,6 +155,9 @@ static void print_code(void)
 #if SINCE(10)
     FIELD(code_lines, PyCodeObject, co_linetable);
 #endif
+#if !SINCE(11)
+    VALUE(code_struct_size, sizeof(PyCodeObject));
+#endif
 #if SINCE(12)
     FIELD(code_serial, PyCodeObject, co_version);
 #endif
@@ -168,7 +171,7 @@ static void print_objects(void)
 {
     FIELD(object_type, PyObject, ob_type);
     FIELD(object_size, PyVarObject, ob_size);
-    FIELD(type_name, PyTypeObject, tp_name);
+    FIELD(type_sizes, PyTypeObject, tp_basicsize);
     FIELD(bytes_data, PyBytesObject, ob_sval);
     FIELD(string_length, PyASCIIObject, length);
     FIELD(string_state, PyASCIIObject, state);
@@ -220,7 +223,7 @@ static void print_description(const char *binary_copy)
     MOVES_WITH(code_first_traceable, code_object.co_code_adaptive);
     MOVES_WITH(object_type, pyobject.ob_type);
     MOVES_WITH(object_size, bytes_object.ob_size);
-    MOVES_WITH(type_name, type_object.tp_name);
+    MOVES_WITH(type_sizes, type_object.tp_name);
     MOVES_WITH(bytes_data, bytes_object.ob_sval);
     MOVES_WITH(string_length, unicode_object.length);
     MOVES_WITH(string_state, unicode_object.state);

@@ -1,22 +1,21 @@
 /* Reads str and bytes objects. */
 #pragma once
 
-#include "bpf/walk/env.h"
+#include "bpf/walk/objects.h"
 
 enum {
-    SMALLEST_PAGE = 4096,
-    BLOB_SIZE_MAX = 1 << 28,
+    BLOB_SIZE_MAX = 1 << 28
 };
 
-#define OBJECT_FIELD(type, walk, name) \
-    FIELD(type, (walk)->object, (walk)->layout.name, OBJECT_HEAD_MAX)
+#define OBJECT_FIELD(type, walk, kind, name) \
+    FIELD(type, object_bytes(walk, kind), (walk)->layout.name, OBJECT_HEAD_MAX)
 
 INLINE bool string_locate(struct walk *walk, __u64 object)
 {
     const struct python_layout *layout = &walk->layout;
     struct blob *blob = &walk->blob;
-    __u32 state = OBJECT_FIELD(__u32, walk, string_state);
-    __u64 length = OBJECT_FIELD(__u64, walk, string_length);
+    __u32 state = OBJECT_FIELD(__u32, walk, OBJECT_STRING, string_state);
+    __u64 length = OBJECT_FIELD(__u64, walk, OBJECT_STRING, string_length);
     __u32 kind = state & layout->state_kind_one * 7;
 
     if (kind == layout->state_kind_one)
@@ -50,40 +49,20 @@ INLINE bool blob_locate(struct walk *walk, __u64 object, bool is_string)
     if (size > OBJECT_HEAD_MAX)
         size = OBJECT_HEAD_MAX;
     blob->head_size = size;
-    if (!target_read(walk, walk->object, size, OBJECT_HEAD_MAX, object))
-        return false;
     if (is_string)
-        return string_locate(walk, object);
+        return object_read(walk, OBJECT_STRING, object, size) && string_locate(walk, object);
+    if (!object_read(walk, OBJECT_BYTES, object, size))
+        return false;
     blob->width = 1;
-    blob->size = OBJECT_FIELD(__u64, walk, object_size);
+    blob->size = OBJECT_FIELD(__u64, walk, OBJECT_BYTES, object_size);
     blob->data = object + header;
     return blob->size <= BLOB_SIZE_MAX;
 }
 
-/* Sets walk->blob.hash from the contents. Past HASHED_MAX bytes, size and place stand in. */
-STEP int blob_hash(struct walk *walk, __u64 object, int is_string)
+INLINE __u64 hash_bytes(__u64 hash, const __u8 *bytes, __u64 size, __u64 max)
 {
-    __u64 place, size, hash;
-    __u8 *bytes;
-
-    if (!walk || !blob_locate(walk, object, is_string))
-        return false;
-    place = walk->blob.data - object;
-    size = walk->blob.size;
-    hash = hash_pair(size, walk->blob.width);
-    if (place >= OBJECT_HEAD_MAX || place + size > walk->blob.head_size) {
-        if (size > HASHED_MAX) {
-            hash = hash_mix(hash, object);
-            size = HASHED_MAX;
-        }
-        if (!target_read(walk, walk->object, size, HASHED_MAX, walk->blob.data))
-            return false;
-        place = 0;
-    }
-    OPAQUE(place);
     OPAQUE(size);
-    bytes = walk->object + place % OBJECT_HEAD_MAX;
-    for (__u64 at = 0; at < HASHED_MAX && at < size; at += 8) {
+    for (__u64 at = 0; at < max && at < size; at += 8) {
         __u64 word = LOAD(__u64, bytes + at);
         __u64 left = size - at;
 
@@ -92,6 +71,35 @@ STEP int blob_hash(struct walk *walk, __u64 object, int is_string)
             word <<= 64 - 8 * left;
         hash = hash_mix(hash, word);
     }
-    walk->blob.hash = hash;
+    return hash;
+}
+
+/* For contents that did not come with the header. Past HASHED_MAX, size and place stand in. */
+STEP int blob_hash_rest(struct walk *walk)
+{
+    if (!walk || !target_read(walk, walk->contents, walk->blob.size, HASHED_MAX, walk->blob.data))
+        return false;
+    if (walk->blob.size > HASHED_MAX)
+        walk->blob.hash = hash_mix(walk->blob.hash, walk->blob.data);
+    walk->blob.hash = hash_bytes(walk->blob.hash, walk->contents, walk->blob.size, HASHED_MAX);
+    return true;
+}
+
+/* Sets walk->blob.hash from the contents. */
+STEP int blob_hash(struct walk *walk, __u64 object, int is_string)
+{
+    const __u8 *bytes;
+    __u64 place;
+
+    if (!walk || !blob_locate(walk, object, is_string))
+        return false;
+    place = walk->blob.data - object;
+    walk->blob.hash = hash_pair(walk->blob.size, walk->blob.width);
+    if (place >= OBJECT_HEAD_MAX || place + walk->blob.size > walk->blob.head_size)
+        return blob_hash_rest(walk);
+    OPAQUE(place);
+    bytes = is_string ? object_bytes(walk, OBJECT_STRING) : object_bytes(walk, OBJECT_BYTES);
+    walk->blob.hash = hash_bytes(walk->blob.hash, bytes + place % OBJECT_HEAD_MAX, walk->blob.size,
+                                 OBJECT_HEAD_MAX);
     return true;
 }

@@ -5,29 +5,35 @@
 #pragma once
 
 #include "bpf/walk/blob.h"
-#include "bpf/walk/env.h"
 
-/* By name, since a copy relocation moves PyCode_Type away from its symbol. */
+#define CODE_FIELD(type, walk, name) \
+    FIELD(type, object_bytes(walk, OBJECT_CODE), (walk)->layout.name, CODE_READ_MAX)
+
+/*
+ * By its sizes. A copy relocation moves PyCode_Type away from its symbol, and its name is in a
+ * page that a forked child has not mapped yet.
+ */
 STEP int code_type_learn(struct walk *walk, __u64 type)
 {
-    char name[sizeof("code")] = {0};
+    __u64 sizes[2] = {0};
 
-    if (!walk || !target_read(walk, name, sizeof(name), sizeof(name),
-                              target_word(walk, type + walk->layout.type_name)))
+    if (!walk ||
+        !target_read(walk, sizes, sizeof(sizes), sizeof(sizes), type + walk->layout.type_sizes))
         return false;
-    if (name[0] != 'c' || name[1] != 'o' || name[2] != 'd' || name[3] != 'e' || name[4])
+    if (sizes[0] != (walk->layout.code_bytecode ?: walk->layout.code_struct_size) ||
+        sizes[1] != (walk->layout.code_bytecode ? 2 : 0))
         return false;
     walk->code_type = type;
     return true;
 }
 
-/* Leaves the object's header in walk->code. */
+/* Makes the object's header the one that CODE_FIELD() reads. */
 INLINE enum walk_result code_read(struct walk *walk, __u64 address)
 {
     __u64 type;
 
     walk->counters[COUNT_CODE_READS]++;
-    if (!target_read(walk, walk->code, walk->layout.code_size, CODE_READ_MAX, address))
+    if (!object_read(walk, OBJECT_CODE, address, walk->layout.code_size))
         return WALK_FAULT;
     type = CODE_FIELD(__u64, walk, object_type);
     return (type && type == walk->code_type) || code_type_learn(walk, type) ? WALK_OK : WALK_TORN;
@@ -114,7 +120,7 @@ STEP int code_locate_in_copy(struct walk *walk, __u32 index)
     return offset <= 0x7fffffff ? WALK_OK : WALK_TORN;
 }
 
-/* Fills in the fixed part of walk->code_record from walk->code. */
+/* Fills in the fixed part of walk->code_record from the header last read. */
 INLINE void code_record_start(struct walk *walk, __u64 id)
 {
     struct code_record *record = &walk->code_record;

@@ -47,7 +47,6 @@ INLINE void env_loop(struct walk *walk, __u32 count, long (*body)(__u32, struct 
 #define FIELD(type, bytes, offset, max) LOAD(type, (bytes) + ((offset) & ((max)-1)))
 #define THREAD_FIELD(type, walk, name) \
     FIELD(type, (walk)->thread, (walk)->layout.name, THREAD_READ_MAX)
-#define CODE_FIELD(type, walk, name) FIELD(type, (walk)->code, (walk)->layout.name, CODE_READ_MAX)
 
 /* Reads `size` bytes, or `max` if that is less, and notes where it failed. */
 INLINE bool target_read(struct walk *walk, void *to, __u64 size, __u64 max, __u64 address)

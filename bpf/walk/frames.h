@@ -4,11 +4,9 @@
  */
 #pragma once
 
-#include "bpf/walk/env.h"
+#include "bpf/walk/objects.h"
 
 enum {
-    /* The window's last part holds a frame that was read by itself. */
-    LOOSE_FRAME_AT = WINDOW_SIZE - FRAME_READ_MAX,
     SMALLEST_CHUNK = 16384,
     STACK_REFERENCE_TAGS = 3,
     /* Every frame can have an entry frame below it. */
@@ -22,34 +20,40 @@ INLINE bool in_chunk(const struct frame_cursor *cursor, __u64 address)
     return address > cursor->chunk && address < cursor->chunk_top;
 }
 
-/* Brings the next frame into the window. Returns its place there, or -1. */
-STEP int frame_load(struct walk *walk)
+/* Copies the next frame with its callers, which lie just below it in the chunk. */
+STEP int window_load(struct walk *walk)
 {
-    struct frame_cursor *cursor;
     __u64 address, start, end;
 
     if (!walk)
-        return -1;
-    cursor = &walk->cursor;
-    address = cursor->next;
+        return false;
+    address = walk->cursor.next;
+    start = walk->cursor.chunk;
     end = address + walk->layout.frame_size;
-    if ((walk->target.features & FEATURE_CHUNKS) && in_chunk(cursor, address)) {
-        /* Its callers lie just below it, so one read brings them all. */
-        start = cursor->chunk;
-        if (walk->anchor.trusted && walk->anchor.frame > start && walk->anchor.frame <= address)
-            start = walk->anchor.frame;
-        if (end - start > LOOSE_FRAME_AT)
-            start = end - LOOSE_FRAME_AT;
-        walk->counters[COUNT_CHUNK_COPIES]++;
-        if (!target_read(walk, walk->window, end - start, LOOSE_FRAME_AT, start))
-            return -1;
-        cursor->window_start = start;
-        return (int)(address - start);
+    if (walk->anchor.trusted && walk->anchor.frame > start && walk->anchor.frame <= address)
+        start = walk->anchor.frame;
+    if (end - start > WINDOW_SIZE)
+        start = end - WINDOW_SIZE;
+    walk->counters[COUNT_CHUNK_COPIES]++;
+    walk->cursor.window_start = start;
+    return target_read(walk, walk->window, end - start, WINDOW_SIZE, start);
+}
+
+/* A copy of the next frame, or NULL. */
+INLINE const __u8 *frame_read(struct walk *walk)
+{
+    const struct frame_cursor *cursor = &walk->cursor;
+    __u64 address = cursor->next;
+
+    if (in_chunk(cursor, address) && (walk->target.features & FEATURE_CHUNKS)) {
+        if (address < cursor->window_start && !window_load(walk))
+            return (void *)0;
+        return walk->window + (address - cursor->window_start) % WINDOW_SIZE;
     }
     walk->counters[COUNT_FRAME_READS]++;
-    if (!target_read(walk, walk->window + LOOSE_FRAME_AT, end - address, FRAME_READ_MAX, address))
-        return -1;
-    return LOOSE_FRAME_AT;
+    if (!object_read(walk, OBJECT_FRAME, address, walk->layout.frame_size))
+        return (void *)0;
+    return object_bytes(walk, OBJECT_FRAME);
 }
 
 /* Moves to the chunk before this one. True if the next frame is in it. */
@@ -167,7 +171,7 @@ static long frame_step(__u32 index, struct loop *loop)
     struct walk *walk = loop->walk;
     struct frame_cursor *cursor = &walk->cursor;
     const struct python_layout *layout = &walk->layout;
-    __u64 address = cursor->next, place = address - cursor->window_start, previous;
+    __u64 address = cursor->next, previous;
     const __u8 *frame;
     __u32 owner;
 
@@ -175,14 +179,9 @@ static long frame_step(__u32 index, struct loop *loop)
     cursor->ended = !address;
     if (cursor->ended)
         return LOOP_STOP;
-    if (address < cursor->window_start || address >= cursor->chunk_top) {
-        int loaded = frame_load(walk);
-
-        if (loaded < 0)
-            return walk_fail(walk, WALK_FAULT);
-        place = loaded;
-    }
-    frame = walk->window + (place & (WINDOW_SIZE - 1));
+    frame = frame_read(walk);
+    if (!frame)
+        return walk_fail(walk, WALK_FAULT);
     previous = FRAME_FIELD(__u64, walk, frame, frame_previous);
     owner = layout->frame_owner ? FRAME_FIELD(__u8, walk, frame, frame_owner) : ~0U;
     if (layout->owner_entry && owner - layout->owner_entry <= 1) {

@@ -8,6 +8,7 @@
 
 enum {
     WINDOW_SIZE = 16384,
+    SMALLEST_PAGE = 4096,
     HASHED_MAX = 4096,
     CACHE_LEVELS = 16,
     SENT_WAYS = 4,
@@ -102,13 +103,29 @@ struct anchor_state {
     struct cache_level levels[CACHE_LEVELS];
 };
 
+/* Each kind of object lies among its own kind, so each has its own copy of a page. */
+enum object_kind {
+    OBJECT_FRAME,
+    OBJECT_CODE,
+    OBJECT_STRING,
+    OBJECT_BYTES,
+    OBJECT_KINDS,
+};
+
+struct page_copy {
+    __u64 page; /* the one in `bytes`, or NO_PAGE if they hold a single object */
+    __u64 last_page;
+    __u32 hits;
+    __u32 place; /* of the object last asked for */
+};
+
 /* A string or bytes object. */
 struct blob {
     __u64 data;
     __u64 size;
     __u64 hash;
     __u32 width;
-    __u32 head_size; /* bytes of the object that are in `object` */
+    __u32 head_size; /* bytes of the object that came with its header */
 };
 
 /* Too large for a BPF stack, so there is one for each CPU. */
@@ -139,13 +156,14 @@ struct walk {
     struct frame_cursor cursor;
     struct anchor_state anchor;
     struct blob blob;
+    struct page_copy copies[OBJECT_KINDS];
 
     /* Each has room for a word at its last masked offset. */
     __u8 thread[THREAD_READ_MAX + 8] __attribute__((aligned(8)));
-    __u8 code[CODE_READ_MAX + 8];
-    __u8 object[2 * OBJECT_HEAD_MAX + HASHED_MAX + 16];
+    __u8 pages[OBJECT_KINDS][SMALLEST_PAGE + CODE_READ_MAX + 8];
     union {
         __u8 window[WINDOW_SIZE + FRAME_READ_MAX + 8];
+        __u8 contents[HASHED_MAX + 8]; /* of a blob; the frames have been read by then */
         struct code_record code_record;
         struct process_record process_record;
     };

@@ -68,6 +68,7 @@ STEP int walk_thread(struct walk *walk, struct thread_memo *memo)
     if (!walk || !memo)
         return WALK_FAULT;
     walk->fault_address = 0;
+    objects_forget(walk);
     walk->unproved = walk->needs_help = false;
     result = thread_find(walk, memo);
     if (result != WALK_OK)

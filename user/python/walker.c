@@ -72,6 +72,7 @@ static bool still_the_same(struct walk *walk, const struct stack_frame *frame)
     struct stack_frame now = {.code_address = frame->code_address};
 
     walk->known_path = 0;
+    objects_forget(walk);
     return code_identify(walk, &now) == WALK_OK && now.code == frame->code && !now.flags;
 }
 
