@@ -9,8 +9,10 @@
 #ifdef __bpf__
 /* A global function, which the verifier checks once and not at every call. Pointers may be null. */
 #define STEP __attribute__((noinline))
+#define ROLLED _Pragma("nounroll")
 #else
 #define STEP static __attribute__((unused))
+#define ROLLED
 #endif
 #define INLINE static inline __attribute__((always_inline))
 /* Keeps the compiler from moving a bounds check away from the register that the verifier tracks. */
@@ -19,6 +21,8 @@
 enum {
     LOOP_NEXT,
     LOOP_STOP,
+    /* Mitigations make every return a mispredicted branch, so a loop body takes several frames. */
+    FRAMES_A_CALL = 16,
 };
 
 /* bpf_loop passes only a pointer to the stack. */

@@ -166,16 +166,14 @@ INLINE bool entry_flag_fits(struct walk *walk, const __u8 *frame, __u64 previous
     return previous == cursor->first_entry_caller;
 }
 
-static long frame_step(__u32 index, struct loop *loop)
+INLINE long frame_step(struct walk *walk)
 {
-    struct walk *walk = loop->walk;
     struct frame_cursor *cursor = &walk->cursor;
     const struct python_layout *layout = &walk->layout;
     __u64 address = cursor->next, previous;
     const __u8 *frame;
     __u32 owner;
 
-    (void)index;
     cursor->ended = !address;
     if (cursor->ended)
         return LOOP_STOP;
@@ -214,6 +212,15 @@ static long frame_step(__u32 index, struct loop *loop)
         return walk_fail(walk, WALK_TORN);
     cursor->next = previous;
     return stop_if(walk->anchor.hit);
+}
+
+static long frame_steps(__u32 index, struct loop *loop)
+{
+    struct walk *walk = loop->walk;
+
+    (void)index;
+    ROLLED for (int i = 0; i < FRAMES_A_CALL; i++) if (frame_step(walk)) return LOOP_STOP;
+    return LOOP_NEXT;
 }
 
 /* Judges a chain that ran to its end. */
@@ -257,7 +264,7 @@ STEP int frames_walk(struct walk *walk)
     walk->anchor.hit = false;
     walk->anchor.level_count = 0;
     walk->result = WALK_OK;
-    env_loop(walk, MAX_STEPS, frame_step);
+    env_loop(walk, MAX_STEPS / FRAMES_A_CALL + 1, frame_steps);
     if (walk->result == WALK_OK && !walk->anchor.hit && !(walk->stack.flags & STACK_TRUNCATED))
         walk->result = frames_check_end(walk);
     if (walk->result == WALK_OK && !walk->stack.depth)

@@ -12,9 +12,8 @@ enum {
 };
 
 /* From the outermost frame inwards, so the id so far is the id of a frame's callers. */
-static long identify_step(__u32 step, struct loop *loop)
+INLINE long identify_step(struct walk *walk, __u32 step)
 {
-    struct walk *walk = loop->walk;
     __u32 index = walk->stack.depth - 1 - step;
     __u64 level = index - walk->anchor.found_at;
     struct stack_frame *frame = walk_frame(walk, index);
@@ -38,6 +37,17 @@ static long identify_step(__u32 step, struct loop *loop)
     }
     walk->stack.id =
         hash_mix(walk->stack.id, hash_pair(frame->code + frame->flags, index ? frame->offset : 0));
+    return LOOP_NEXT;
+}
+
+static long identify_steps(__u32 index, struct loop *loop)
+{
+    struct walk *walk = loop->walk;
+
+    (void)index;
+    ROLLED for (int i = 0; i < FRAMES_A_CALL;
+                i++) if (walk->identified >= walk->stack.depth ||
+                         identify_step(walk, walk->identified++)) return LOOP_STOP;
     return LOOP_NEXT;
 }
 
@@ -69,7 +79,8 @@ STEP int stack_identify(struct walk *walk)
     }
     walk->stack.id = callers;
     walk->known_path = 0;
-    env_loop(walk, walk->stack.depth, identify_step);
+    walk->identified = 0;
+    env_loop(walk, MAX_WALKED / FRAMES_A_CALL + 1, identify_steps);
     if (walk->result != WALK_OK)
         return (int)walk->result;
     walk->stack_sent = sent_get(walk, walk->stack.id) != 0;

@@ -145,6 +145,7 @@ struct walk {
     __u64 known_code; /* these three save reading again what the last frame shares */
     __u64 known_path;
     __u64 known_path_hash;
+    __u32 identified; /* frames so far */
     __u32 send_budget;
     __s32 leaf_offset;
     bool one_interp;
