@@ -1,11 +1,10 @@
-"""Times the HTML page on 100,000 distinct stacks: python3 tests/bench/page.py"""
+"""The CPU time of the HTML page's main thread, on 100,000 distinct stacks."""
 
 import random
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -25,13 +24,12 @@ ACTIONS = {
     "turn back": "byId('inverted').click()",
 }
 # Reading a pixel back makes the browser finish its drawing.
-TIMED = """
-const start = performance.now();
-{};
-document.body.offsetHeight;
-page.graph.canvas.getContext("2d").getImageData(0, 0, 1, 1);
-return performance.now() - start;
-"""
+FINISH = "; page.graph.canvas.getContext('2d').getImageData(0, 0, 1, 1)"
+
+
+def cpu_ms(browser):
+    metrics = browser.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+    return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
 
 
 def folded():
@@ -51,13 +49,15 @@ def main():
     with tempfile.TemporaryDirectory() as folder, open_browser() as browser:
         path = Path(folder) / "page.html"
         subprocess.run([support.BINARY, "convert", "-o", path], input=folded().encode(), check=True)
-        start = time.monotonic()
+        browser.execute_cdp_cmd("Performance.enable", {})
         browser.get(path.as_uri())
-        print(f"{path.stat().st_size / 1e6:.1f} MB, opened in {time.monotonic() - start:.2f} s")
+        print(f"{path.stat().st_size / 1e6:.1f} MB, opened in {cpu_ms(browser):.0f} ms")
         times = {name: [] for name in ACTIONS}
         for _ in range(ROUNDS):
             for name, script in ACTIONS.items():
-                times[name].append(browser.execute_script(TIMED.format(script)))
+                before = cpu_ms(browser)
+                browser.execute_script(script + FINISH)
+                times[name].append(cpu_ms(browser) - before)
         for name, values in times.items():
             print(f"{name:16} {statistics.median(values):5.0f} ms")
 

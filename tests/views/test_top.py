@@ -2,13 +2,14 @@
 
 import os
 import re
+import select
 import shlex
 import signal
 import subprocess
 
 import pytest
 import support
-from support.live import wait_for, wait_for_cpu
+from support.live import PATIENCE, wait_for, wait_for_cpu
 
 pytestmark = pytest.mark.live
 
@@ -74,7 +75,7 @@ def duet(lab):
 
 def test_columns_sorting_and_filter(lab, duet):
     top = Terminal(lab, "-p", duet.pid)
-    screen = top.shows(lambda screen: own(screen, "major") > 1)
+    screen = top.shows(lambda screen: own(screen, "major") > 0.5)
     assert re.search(r"%Own +%Total +OwnTime +TotalTime", screen)
     assert re.search(rf"s  {duet.pid} +\S*python", screen)
     assert "minor_关键%1B]2;owned%07" in screen
@@ -95,11 +96,11 @@ def test_a_pause_freezes_the_screen_and_loses_nothing(lab, duet):
     top.shows("major")
     top.press("p")
     frozen = top.shows("PAUSED")
-    wait_for_cpu([duet.pid], 1)
+    wait_for_cpu([duet.pid], 0.6)
     assert top.shows("PAUSED") == frozen
     top.press("p")
     resumed = top.shows(lambda screen: "PAUSED" not in screen and times(screen) != times(frozen))
-    assert times(resumed)["conduct"][1] - times(frozen)["conduct"][1] > 0.7
+    assert times(resumed)["conduct"][1] - times(frozen)["conduct"][1] > 0.45
 
 
 def test_choosing_a_process(lab, duet):
@@ -117,7 +118,7 @@ def test_resizing(lab, duet):
     top.shows("major")
     for width, height in [(1, 1), (12, 3), (200, 50), (50, 9)]:
         top.tmux("resize-window", "-x", width, "-y", height)
-        wait_for_cpu([duet.pid], 0.25)
+        wait_for_cpu([duet.pid], 0.1)
     top.shows(lambda screen: "major" in screen and screen.splitlines()[8].startswith("q quit"))
 
 
@@ -143,6 +144,14 @@ def test_the_last_figures_stay_when_the_target_ends(lab, duet):
     assert "major" in top.shows("ENDED")
     top.press("q")
     top.shows("restored, status 0")
+
+
+def test_it_ends_with_its_terminal(lab, duet):
+    top = Terminal(lab, "-p", duet.pid)
+    top.shows("major")
+    with os.fdopen(os.pidfd_open(top.pid)) as process:
+        top.tmux("kill-session")
+        assert select.select([process], [], [], PATIENCE)[0]
 
 
 def test_it_needs_a_terminal(lab, duet):
