@@ -156,7 +156,9 @@ def future_python(lab):
 
 def test_an_unknown_version_is_refused_by_name_and_the_run_goes_on(lab, future_python, spinner):
     stranger = lab.workload(future_python, "spin.py")
-    lab.run("-p", stranger.pid).assert_refused(FAILURE, "3.99")
+    alone = lab.run("-p", stranger.pid)
+    assert (alone.status, alone.stdout) == (FAILURE, b"")
+    assert f"pid {stranger.pid}: CPython 3.99." in alone.stderr
     result = lab.record("-a", until=[spinner.pid, stranger.pid])
     assert "3.99" in result.stderr
     assert total(result.of(stranger.pid)) == 0
