@@ -1,0 +1,66 @@
+/*
+ * Reads small objects. A read costs far more than its bytes do, and code that was loaded together
+ * lies together, so where objects share a page the page is copied once. What the stack keeps alive
+ * cannot change during a sample; a copy must not outlast one.
+ */
+#pragma once
+
+#include "bpf/walk/env.h"
+
+#define NO_PAGE 1ULL
+enum {
+    /* A page that served this many objects makes a neighbour within the reach worth copying. */
+    USEFUL_HITS = 3,
+    NEIGHBOUR_REACH = 4 * SMALLEST_PAGE,
+};
+
+INLINE void objects_forget(struct walk *walk)
+{
+    for (int kind = 0; kind < OBJECT_KINDS; kind++)
+        walk->copies[kind] = (struct page_copy){.page = NO_PAGE, .last_page = NO_PAGE};
+}
+
+STEP int object_load(struct walk *walk, __u64 kind, __u64 address, __u64 size)
+{
+    __u64 within = address % SMALLEST_PAGE, page = address - within;
+    struct page_copy *copy;
+    bool near, whole;
+
+    OPAQUE(kind);
+    if (!walk || kind >= OBJECT_KINDS)
+        return false;
+    copy = &walk->copies[kind];
+    near = copy->hits >= USEFUL_HITS &&
+           page - copy->last_page + NEIGHBOUR_REACH <= 2 * NEIGHBOUR_REACH;
+    whole = (near || page == copy->last_page) && within + size <= SMALLEST_PAGE &&
+            (walk->target.features & FEATURE_CHUNKS);
+    *copy = (struct page_copy){
+        .page = NO_PAGE, .last_page = page, .hits = near && !whole ? copy->hits : 0};
+    walk->counters[COUNT_OBJECT_READS]++;
+    if (!target_read(walk, walk->pages[kind], whole ? SMALLEST_PAGE : size, SMALLEST_PAGE,
+                     whole ? page : address))
+        return false;
+    if (whole) {
+        copy->page = page;
+        copy->place = within;
+    }
+    return true;
+}
+
+/* Makes `size` bytes, at most CODE_READ_MAX, available at object_bytes(). */
+INLINE bool object_read(struct walk *walk, enum object_kind kind, __u64 address, __u64 size)
+{
+    struct page_copy *copy = &walk->copies[kind];
+    __u64 within = address % SMALLEST_PAGE;
+
+    if (copy->page != address - within || within + size > SMALLEST_PAGE)
+        return object_load(walk, kind, address, size);
+    copy->hits++;
+    copy->place = within;
+    return true;
+}
+
+INLINE const __u8 *object_bytes(const struct walk *walk, enum object_kind kind)
+{
+    return walk->pages[kind] + walk->copies[kind].place % SMALLEST_PAGE;
+}
