@@ -44,7 +44,9 @@ def probe(python: str) -> Probe:
         minor, free_threaded, include = json.loads(run(python, "-c", DESCRIBE_SELF, runtime))
         search = [f"-I{include}{sub}" for sub in ("", "/internal", "/internal/mimalloc")]
         run(os.environ.get("CC", "cc"), "-w", *search, HERE / "probe.c", "-o", program)
-        return Probe(minor, free_threaded, [line.split() for line in run(program, runtime).split("\n")[:-1]])
+        return Probe(
+            minor, free_threaded, [line.split() for line in run(program, runtime).split("\n")[:-1]]
+        )
 
 
 def render(found: Probe) -> str:
@@ -59,7 +61,11 @@ def render(found: Probe) -> str:
     ]
     described = [", ".join(row[1:]) for row in found.rows if row[0] == "described"]
     if described:
-        lines += ["    .described = {", *(f"        DESCRIBED({row})," for row in described), "    },"]
+        lines += [
+            "    .described = {",
+            *(f"        DESCRIBED({row})," for row in described),
+            "    },",
+        ]
     return "\n".join([*lines, "},", ""])
 
 
@@ -73,7 +79,7 @@ def main() -> int:
             found = probe(python)
         except (OSError, subprocess.CalledProcessError):
             print(
-                f"cannot probe {python}: install its headers, or teach offsets/probe.c this version",
+                f"cannot probe {python}: install its headers, or extend offsets/probe.c",
                 file=sys.stderr,
             )
             return 1

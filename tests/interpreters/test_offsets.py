@@ -1,0 +1,41 @@
+"""The tables in offsets/ against real headers."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from support import FIRST_PATCHES, ROOT, VERSIONS, debug_python, python
+
+OFFSETS = ROOT / "offsets"
+# conda-forge's 3.7.0 has no internal headers; its live tests cover it.
+WITH_HEADERS = [name for name in FIRST_PATCHES if name != "3.7.0"]
+
+
+def effective(text):
+    """A table without what a patch release may move because it says so in _Py_DebugOffsets."""
+    values = dict(re.findall(r"\.(\w+) = (\w+),", text))
+    for field, position, was in re.findall(r"DESCRIBED\((\w+), (\d+), (\d+)\)", text):
+        values[field] = (position, int(values[field]) - int(was))
+    return values
+
+
+def assert_table_fits(interpreter, folder):
+    command = [sys.executable, "-B", OFFSETS / "generate.py", "--out", folder, interpreter]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    [fresh] = folder.glob("*.inc")
+    assert effective(fresh.read_text()) == effective((OFFSETS / fresh.name).read_text())
+    assert len(effective(fresh.read_text())) > 25
+
+
+@pytest.mark.parametrize("name", VERSIONS + WITH_HEADERS)
+def test_regenerating_gives_the_same_table(name, tmp_path):
+    assert_table_fits(python(name), tmp_path)
+
+
+def test_a_debug_build_has_the_same_table(tmp_path):
+    assert_table_fits(debug_python(), tmp_path)
+
+
+def test_every_table_is_of_a_tested_version():
+    assert {path.stem for path in OFFSETS.glob("*.inc")} == {f"cpython-{v}" for v in VERSIONS}
