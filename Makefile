@@ -11,7 +11,7 @@ PROTOC_C ?= protoc-c
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-LIBRARIES := libbpf libelf zlib jansson libprotobuf-c ncursesw
+LIBRARIES := libbpf libelf zlib jansson libprotobuf-c ncursesw libcurl libmicrohttpd
 ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),arm64,x86)
 WARNINGS := -Wall -Wextra $(if $(CI),-Werror)
 USER_FLAGS = -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DPYBPFPROF_VERSION='"$(VERSION)"' \

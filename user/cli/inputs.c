@@ -1,18 +1,21 @@
 #include "cli/inputs.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/spool.h"
 #include "base/clock.h"
 #include "base/intern.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "format/read.h"
 #include "profile/merge.h"
+#include "profile/pick.h"
 
 enum {
     MAX_RATE_HZ = 1000000
@@ -21,7 +24,10 @@ enum {
 struct loader {
     const struct inputs *inputs;
     struct merge merge;
+    struct time_range range; /* of the input being read */
     size_t files_read;
+    size_t files_out_of_range;
+    bool had_samples;
 };
 
 static int add_pattern(struct patterns *patterns, const char *flag, const char *pattern)
@@ -36,6 +42,22 @@ static int add_pattern(struct patterns *patterns, const char *flag, const char *
     }
     patterns->items[patterns->count++] = pattern;
     return 0;
+}
+
+static int take_moment(const char *text, uint64_t *ns)
+{
+    if (moment_parse(text, clock_unix_ns(), ns) == 0)
+        return 0;
+    log_error("'%s' is not a time; write it like " MOMENT_EXAMPLES, text);
+    return -EINVAL;
+}
+
+static int take_label(struct inputs *inputs, const char *value)
+{
+    if (strchr(value, '=') && strcspn(value, "!=") > 0)
+        return add_pattern(&inputs->labels, "--label", value);
+    log_error("'%s' is not a label filter; write it like pod=web-* or namespace!=test", value);
+    return -EINVAL;
 }
 
 int inputs_take_flag(struct inputs *inputs, int flag, const char *value)
@@ -66,6 +88,12 @@ int inputs_take_flag(struct inputs *inputs, int flag, const char *value)
         }
         inputs->period_ns = NS_PER_SECOND / rate;
         return 0;
+    case INPUTS_FLAG_SINCE:
+        return take_moment(value, &inputs->range.since_ns);
+    case INPUTS_FLAG_UNTIL:
+        return take_moment(value, &inputs->range.until_ns);
+    case INPUTS_FLAG_LABEL:
+        return take_label(inputs, value);
     case INPUTS_FLAG_STRICT:
         inputs->strict = true;
         return 0;
@@ -102,6 +130,53 @@ static int add_part(struct loader *loader, const char *name, const struct profil
     return -ENOMEM;
 }
 
+static bool label_fits(const char *filter, const struct profile *profile, uint32_t labels)
+{
+    const char *equals = strchr(filter, '=');
+    bool negated = equals[-1] == '!';
+    char key[512];
+
+    snprintf(key, sizeof(key), "%.*s", (int)(equals - filter) - negated, filter);
+    return (fnmatch(equals + 1, profile_label(profile, labels, key) ?: "", 0) == 0) != negated;
+}
+
+static int keep_if_labels_fit(void *context, const struct profile *from, uint32_t labels,
+                              struct profile *into, uint32_t *new_labels)
+{
+    const struct patterns *filters = context;
+
+    for (size_t i = 0; i < filters->count; i++)
+        if (!label_fits(filters->items[i], from, labels))
+            return PICK_SKIP;
+    return pick_labels(from, labels, NULL, into, new_labels);
+}
+
+static int add_chosen_part(struct loader *loader, const char *name, const struct profile *part)
+{
+    const struct profile_meta *meta = profile_meta(part);
+    const struct pick pick = {.relabel = keep_if_labels_fit,
+                              .context = (void *)&loader->inputs->labels};
+    struct profile *chosen = NULL;
+    int err;
+
+    if (!meta->start_unix_ns && (loader->range.since_ns || loader->range.until_ns)) {
+        log_error("'%s' does not say when it was recorded; read it without a time range", name);
+        return -EINVAL;
+    }
+    if (!time_range_overlaps(&loader->range, meta->start_unix_ns, meta->duration_ns)) {
+        loader->files_out_of_range++;
+        return 0;
+    }
+    loader->had_samples |= profile_sample_count(part) > 0;
+    if (loader->inputs->labels.count && pick_new(part, &pick, &chosen)) {
+        log_error("out of memory at '%s'; split it into smaller files", name);
+        return -ENOMEM;
+    }
+    err = add_part(loader, name, chosen ?: part);
+    profile_free(chosen);
+    return err;
+}
+
 static int load_stream(struct loader *loader, FILE *in, const char *name, bool in_folder)
 {
     const struct read_opts opts = {
@@ -121,7 +196,7 @@ static int load_stream(struct loader *loader, FILE *in, const char *name, bool i
     if (err)
         log_error("%s", error.message);
     else
-        err = add_part(loader, name, part);
+        err = add_chosen_part(loader, name, part);
     profile_free(part);
     return err;
 }
@@ -137,8 +212,9 @@ static int load_file(struct loader *loader, const char *path, bool in_folder)
     FILE *in = fopen(path, "re");
     int err;
 
+    /* An agent may have just dropped it. */
     if (!in)
-        return cannot_read(path, errno);
+        return in_folder && errno == ENOENT ? 0 : cannot_read(path, errno);
     err = load_stream(loader, in, path, in_folder);
     fclose(in);
     return err;
@@ -147,6 +223,16 @@ static int load_file(struct loader *loader, const char *path, bool in_folder)
 static int compare_entries(const FTSENT **a, const FTSENT **b)
 {
     return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* Saves opening the thousands of windows that an agent keeps. */
+static bool is_named_out_of_range(const struct loader *loader, const char *name)
+{
+    struct spool_key key;
+
+    return spool_key_parse(name, &key) &&
+           !time_range_overlaps(&loader->range, key.start_ms * NS_PER_MS,
+                                (key.duration_ms + 2) * NS_PER_MS);
 }
 
 /* `seen` keeps a link such as "latest" from counting its file twice. */
@@ -169,7 +255,7 @@ static int load_folder(struct loader *loader, char *path)
 {
     FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
                          compare_entries);
-    size_t files_before = loader->files_read;
+    size_t files_before = loader->files_read + loader->files_out_of_range;
     struct intern seen = {0};
     FTSENT *entry;
     int err = 0;
@@ -181,12 +267,14 @@ static int load_folder(struct loader *loader, char *path)
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
             err = cannot_read(entry->fts_path, entry->fts_errno);
+        else if (is_named_out_of_range(loader, entry->fts_name))
+            loader->files_out_of_range++;
         else
             err = load_entry(loader, entry->fts_path, &seen);
     }
     fts_close(walk);
     intern_free(&seen);
-    if (!err && loader->files_read == files_before) {
+    if (!err && loader->files_read + loader->files_out_of_range == files_before) {
         log_error("'%s' holds no profiles; name a folder of pprof or folded files", path);
         err = -ENOENT;
     }
@@ -204,6 +292,29 @@ static int load_path(struct loader *loader, char *path)
     return load_file(loader, path, false);
 }
 
+/* Takes PATH@SINCE..UNTIL too, where either time may be left out. */
+static int load_input(struct loader *loader, char *input)
+{
+    char *path = strdup(input), *until = path ? strrchr(path, '/') : NULL;
+    char *since = path ? strchr(until ?: path, '@') : NULL;
+    int err = path ? 0 : cannot_read(input, ENOMEM);
+
+    loader->range = loader->inputs->range;
+    if (since && (until = strstr(since, "..")) && access(path, F_OK)) {
+        *since++ = *until = '\0';
+        until += 2;
+        err = *since ? take_moment(since, &loader->range.since_ns) : 0;
+        err = !err && *until ? take_moment(until, &loader->range.until_ns) : err;
+    }
+    if (!err && loader->range.until_ns && loader->range.since_ns > loader->range.until_ns) {
+        log_error("the time range ends before it starts; swap the two times, or add their dates");
+        err = -EINVAL;
+    }
+    err = err ?: load_path(loader, path);
+    free(path);
+    return err;
+}
+
 int inputs_load(const struct inputs *inputs, char *const *paths, size_t count, struct profile **out)
 {
     struct loader loader = {.inputs = inputs};
@@ -214,14 +325,23 @@ int inputs_load(const struct inputs *inputs, char *const *paths, size_t count, s
         return -EINVAL;
     }
     if (!count)
-        err = load_path(&loader, "-");
+        err = load_input(&loader, "-");
     for (size_t i = 0; i < count && !err; i++)
-        err = load_path(&loader, paths[i]);
+        err = load_input(&loader, paths[i]);
+    if (!err && !loader.files_read) {
+        log_error("none of the %zu profiles is from that time; widen the range, and mind that a "
+                  "time without Z or an offset is local",
+                  loader.files_out_of_range);
+        err = -ENOENT;
+    }
     if (err) {
         profile_free(loader.merge.sum);
         return err;
     }
-    if (!loader.merge.count)
+    if (!loader.merge.count && loader.had_samples && inputs->labels.count)
+        log_warning(
+            "--label leaves no samples; a filter must match the whole value, as pod=web-* does");
+    else if (!loader.merge.count)
         log_warning("the input holds no samples");
     else if (!profile_sample_count(loader.merge.sum))
         log_warning("--include and --exclude leave no samples; their patterns are plain text "

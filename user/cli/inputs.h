@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 
+#include "base/moment.h"
 #include "profile/view.h"
 
 /* Start from {0}, or set a command's own default for view.group_by. */
@@ -10,6 +11,8 @@ struct inputs {
     struct view_opts view;
     uint64_t period_ns; /* of files that state none; 0 if not given */
     bool strict;
+    struct time_range range;
+    struct patterns labels; /* KEY=VALUE or KEY!=VALUE */
 };
 
 /* Above the values that commands use for flags of their own. */
@@ -21,6 +24,9 @@ enum {
     INPUTS_FLAG_NO_THREADS,
     INPUTS_FLAG_RATE,
     INPUTS_FLAG_STRICT,
+    INPUTS_FLAG_SINCE,
+    INPUTS_FLAG_UNTIL,
+    INPUTS_FLAG_LABEL,
 };
 
 /* Rows for a command's table of long flags. */
@@ -32,6 +38,9 @@ enum {
     {"no-lines", no_argument, NULL, INPUTS_FLAG_NO_LINES},       \
     {"no-threads", no_argument, NULL, INPUTS_FLAG_NO_THREADS},   \
     {"rate", required_argument, NULL, INPUTS_FLAG_RATE},         \
+    {"since", required_argument, NULL, INPUTS_FLAG_SINCE},       \
+    {"until", required_argument, NULL, INPUTS_FLAG_UNTIL},       \
+    {"label", required_argument, NULL, INPUTS_FLAG_LABEL},       \
     {"strict", no_argument, NULL, INPUTS_FLAG_STRICT}
 /* clang-format on */
 
@@ -39,6 +48,11 @@ enum {
     "Input is pprof or folded text, gzipped or not: a file, a folder, or - for stdin.\n" \
     "      --include TEXT   keep only stacks with TEXT in a frame; * is a wildcard\n"    \
     "      --exclude TEXT   drop stacks with TEXT in a frame; both flags may repeat\n"   \
+    "      --label KEY=TEXT keep only samples with this label, such as pod=web-*;\n"     \
+    "                       != for those without; may repeat\n"                          \
+    "      --since TIME     keep only profiles that reach into this range; a TIME is\n"  \
+    "      --until TIME     15m (ago), 03:12 or 2026-01-31T03:12Z; for the range of\n"   \
+    "                       one input, write FOLDER@SINCE..UNTIL\n"                      \
     "      --group-by WHAT  process, command, container or none\n"                       \
     "      --no-lines       merge the lines of each function\n"                          \
     "      --no-threads     merge the threads of each process\n"                         \

@@ -1,0 +1,197 @@
+#include "agent/agent.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "profile/merge.h"
+
+enum {
+    CATALOG_LIMIT_BYTES = 2 << 20,
+    PROFILE_LIMIT_BYTES = 8 << 20,
+    /* A window this large is closed early, long before the session would have to drop samples. */
+    WINDOW_BYTES = PROFILE_LIMIT_BYTES / 2,
+    /* Nothing is named until a slice is cut, so its size is judged by its new stacks. */
+    STACKS_A_SLICE = 5000,
+    LONGEST_POLL_MS = 1000,
+};
+
+struct agent {
+    const struct agent_opts *opts;
+    struct workloads *workloads;
+    struct session *session;
+    struct captures *captures;
+    struct outlet *outlet;
+    struct routes *routes;
+    int signals;
+    int wake_fd; /* readable when the signals or the captures are */
+    /* A window is the sum of slices, which are cut wherever a capture begins or ends. */
+    struct merge window;
+    uint64_t window_end_ns;
+    struct stats stats;
+    uint64_t stacks_at_cut;
+};
+
+static int watch_events(struct agent *agent)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    sigset_t set;
+
+    /* Before any thread starts, so that they all inherit the mask. */
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    signal(SIGHUP, SIG_IGN);
+    if ((agent->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
+        (agent->wake_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        captures_new(WINDOW_BYTES, &agent->captures) ||
+        epoll_ctl(agent->wake_fd, EPOLL_CTL_ADD, agent->signals, &readable) ||
+        epoll_ctl(agent->wake_fd, EPOLL_CTL_ADD, captures_fd(agent->captures), &readable)) {
+        log_error("cannot start: %s; raise the limits on memory and open files", strerror(errno));
+        return -EIO;
+    }
+    return 0;
+}
+
+static int start(struct agent *agent)
+{
+    const struct agent_opts *opts = agent->opts;
+    struct session_opts session = opts->session;
+    int err = watch_events(agent)
+           ?: workloads_open(&opts->workloads, &agent->workloads)
+           ?: outlet_open(&opts->outlet, &agent->outlet);
+
+    if (!err && opts->listen.address)
+        err = routes_open(
+            &(struct routes_opts){opts->listen, agent->captures, agent->outlet, agent->workloads},
+            &agent->routes);
+    if (err)
+        return err;
+    session.catalog_limit_bytes = CATALOG_LIMIT_BYTES;
+    session.profile_limit_bytes = PROFILE_LIMIT_BYTES;
+    if (session.target.kind == TARGET_ALL)
+        workloads_aim(agent->workloads, &session);
+    return session_open(&session, &agent->session);
+}
+
+static int cut_slice(struct agent *agent)
+{
+    struct profile *slice = NULL;
+    uint64_t now_ns = clock_monotonic_ns();
+    int err = session_take(agent->session, &slice)
+           ?: workloads_label(agent->workloads, &slice)
+           ?: labels_publish(&agent->opts->labels, &slice);
+
+    agent->stacks_at_cut = agent->stats.values[COUNT_STACKS_SENT];
+    if (!err) {
+        captures_add(agent->captures, slice, now_ns);
+        err = merge_add(&agent->window, slice, &(struct view_opts){0});
+    }
+    profile_free(slice);
+    return err;
+}
+
+static void close_window(struct agent *agent)
+{
+    if (agent->window.sum)
+        outlet_add(agent->outlet, agent->window.sum);
+    agent->window = (struct merge){0};
+}
+
+static void report(struct agent *agent, bool sampling)
+{
+    session_stats(agent->session, &agent->stats);
+    if (agent->routes)
+        routes_report(agent->routes, &agent->stats, sampling);
+}
+
+static uint64_t next_cut_ns(struct agent *agent)
+{
+    uint64_t capture_ns = captures_due_ns(agent->captures);
+
+    if (agent->stats.values[COUNT_STACKS_SENT] - agent->stacks_at_cut > STACKS_A_SLICE)
+        return 0;
+    return MIN(capture_ns, agent->window_end_ns);
+}
+
+static int cut_if_due(struct agent *agent)
+{
+    uint64_t now_ns = clock_monotonic_ns(), interval_ns = agent->opts->interval_ns;
+    int err;
+
+    if (now_ns < next_cut_ns(agent))
+        return 0;
+    if ((err = cut_slice(agent)))
+        return err;
+    if (now_ns >= agent->window_end_ns) {
+        agent->window_end_ns += ((now_ns - agent->window_end_ns) / interval_ns + 1) * interval_ns;
+        close_window(agent);
+    } else if (profile_bytes(agent->window.sum) > WINDOW_BYTES) {
+        close_window(agent);
+    }
+    return 0;
+}
+
+static int sample_until_stopped(struct agent *agent)
+{
+    struct signalfd_siginfo info;
+    int err;
+
+    agent->window_end_ns = clock_monotonic_ns() + agent->opts->interval_ns;
+    do {
+        uint64_t now_ns = clock_monotonic_ns(), due_ns = next_cut_ns(agent);
+        uint64_t wait_ms = due_ns > now_ns ? (due_ns - now_ns) / NS_PER_MS + 1 : 0;
+        int woken = session_poll(agent->session, agent->wake_fd, MIN(wait_ms, LONGEST_POLL_MS));
+
+        if (woken < 0)
+            return woken;
+        if ((woken && read(agent->signals, &info, sizeof(info)) > 0) ||
+            session_targets_ended(agent->session))
+            return 0;
+        workloads_tick(agent->workloads, agent->session);
+        err = cut_if_due(agent);
+        report(agent, true);
+    } while (!err);
+    return err;
+}
+
+int agent_run(const struct agent_opts *opts)
+{
+    struct agent agent = {.opts = opts, .signals = -1, .wake_fd = -1};
+    int err;
+
+    /* An arena for each thread would keep the memory of every request. */
+    mallopt(M_ARENA_MAX, 1);
+    err = start(&agent);
+    if (!err) {
+        malloc_trim(0);
+        workloads_tick(agent.workloads, agent.session);
+        report(&agent, true);
+        log_info("sampling at %u Hz, in windows of %g s", opts->session.rate_hz,
+                 (double)opts->interval_ns / NS_PER_SECOND);
+        err = sample_until_stopped(&agent);
+        session_stop(agent.session);
+        err = cut_slice(&agent) ?: err;
+        report(&agent, false);
+        close_window(&agent);
+    }
+    if (err == -ENOMEM || err == -EAGAIN)
+        log_error("stopping: %s; raise the limits on memory and threads", strerror(-err));
+    if (agent.captures)
+        captures_close(agent.captures);
+    session_free(agent.session);
+    routes_free(agent.routes);
+    outlet_free(agent.outlet);
+    workloads_free(agent.workloads);
+    captures_free(agent.captures);
+    close(agent.signals);
+    close(agent.wake_fd);
+    return err;
+}

@@ -1,0 +1,103 @@
+#include "agent/backend.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "profile/pick.h"
+
+/* Pyroscope takes 16,000 samples and a burst of 2 MB. OTLP receivers take more. */
+enum {
+    MAX_REQUEST_SAMPLES = 16000,
+    MAX_REQUEST_BYTES = 1000000,
+};
+
+static int drop_process(void *context, const struct profile *from, uint32_t labels,
+                        struct profile *into, uint32_t *new_labels)
+{
+    static const char *const short_lived[] = {PROFILE_LABEL_PID, PROFILE_LABEL_TID,
+                                              PROFILE_LABEL_THREAD, NULL};
+
+    (void)context;
+    return pick_labels(from, labels, short_lived, into, new_labels);
+}
+
+static int compare_samples(const void *left, const void *right, void *window)
+{
+    const struct profile_sample *a = profile_sample(window, *(const uint32_t *)left);
+    const struct profile_sample *b = profile_sample(window, *(const uint32_t *)right);
+
+    return COMPARE(a->labels, b->labels) ?: COMPARE(a->stack, b->stack);
+}
+
+int backend_split(const struct backend *backend, const struct profile *window,
+                  void (*take)(void *context, const struct buffer *body), void *context,
+                  uint64_t *too_large)
+{
+    uint32_t *order = calloc(profile_sample_count(window) + 1, sizeof(*order));
+    size_t total = 0, step = MAX_REQUEST_SAMPLES;
+    struct profile *merged = NULL;
+    struct buffer body = {0};
+    int err = order ? pick_new(window, &(struct pick){.relabel = drop_process}, &merged) : -ENOMEM;
+
+    for (; !err && total < profile_sample_count(merged); total++)
+        order[total] = total;
+    if (!err)
+        qsort_r(order, total, sizeof(*order), compare_samples, merged);
+    for (size_t done = 0; !err && done < total;) {
+        size_t count = MIN(step, total - done), size = 0;
+
+        buffer_clear(&body);
+        if ((err = backend->encode(merged, order + done, count, &body, &size)))
+            break;
+        if (size > MAX_REQUEST_BYTES && count > 1) {
+            step = count / 2;
+            continue;
+        }
+        if (size > MAX_REQUEST_BYTES)
+            *too_large += profile_sample(merged, order[done])->count;
+        else
+            take(context, &body);
+        if (size < MAX_REQUEST_BYTES / 2)
+            step = MIN(2 * step, MAX_REQUEST_SAMPLES);
+        done += count;
+    }
+    buffer_free(&body);
+    profile_free(merged);
+    free(order);
+    return err;
+}
+
+size_t backend_series_length(const struct profile *window, const uint32_t *samples, size_t count)
+{
+    uint32_t labels = profile_sample(window, samples[0])->labels;
+    size_t length = 1;
+
+    while (length < count && profile_sample(window, samples[length])->labels == labels)
+        length++;
+    return length;
+}
+
+void backend_pack(struct buffer *out, const ProtobufCMessage *message)
+{
+    size_t end = out->size + protobuf_c_message_get_packed_size(message);
+
+    out->failed |= array_reserve(&out->data, &out->capacity, end + 1) != 0;
+    if (out->failed)
+        return;
+    protobuf_c_message_pack(message, (uint8_t *)out->data + out->size);
+    out->data[out->size = end] = '\0';
+}
+
+void backend_new_id(uint8_t id[PROFILE_ID_BYTES])
+{
+    const uint64_t times[] = {clock_unix_ns(), clock_monotonic_ns()};
+
+    if (getrandom(id, PROFILE_ID_BYTES, GRND_NONBLOCK) != PROFILE_ID_BYTES)
+        memcpy(id, times, PROFILE_ID_BYTES);
+    id[6] = (id[6] & 0x0f) | 0x40;
+    id[8] = (id[8] & 0x3f) | 0x80;
+}

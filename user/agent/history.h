@@ -1,0 +1,24 @@
+/* Adds up the windows that the agent has kept, for its page. */
+#pragma once
+
+#include "agent/spool.h"
+#include "base/intern.h"
+#include "base/moment.h"
+#include "profile/profile.h"
+
+struct history_query {
+    struct time_range range;
+    const char *source; /* one of history.sources, or NULL for all */
+};
+
+struct history {
+    struct profile *sum;
+    struct intern sources; /* of the range: NAMESPACE/POD, or outside pods the service's name */
+    size_t windows;
+    size_t skipped; /* unreadable, or of another mode than the newest */
+    bool cut_short; /* older windows were left out, to bound memory and time */
+};
+
+/* Call history_free() even if this fails. */
+int history_load(struct spool *spool, const struct history_query *query, struct history *history);
+void history_free(struct history *history);

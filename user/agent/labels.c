@@ -1,0 +1,131 @@
+#include "agent/labels.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "k8s/workloads.h"
+#include "profile/pick.h"
+
+static const char *next_word(const char *word)
+{
+    word += strcspn(word, " ");
+    return word + strspn(word, " ");
+}
+
+static bool is_word(const char *word, const char *text)
+{
+    return strcspn(word, " ") == strlen(text) && strncmp(word, text, strlen(text)) == 0;
+}
+
+static const char *base_name(const char *word, size_t *length)
+{
+    const char *slash;
+
+    *length = strcspn(word, " ");
+    while (*length && strchr("/:", word[*length - 1]))
+        --*length;
+    slash = memrchr(word, '/', *length);
+    if (!slash)
+        return word;
+    *length -= slash + 1 - word;
+    return slash + 1;
+}
+
+/* Such as python, python3.14t and python3.11-dbg, but not python-lsp or python_worker. */
+static bool is_interpreter(const char *name, size_t length)
+{
+    static const char stem[] = "python";
+
+    return strncmp(name, stem, strlen(stem)) == 0 &&
+           (length == strlen(stem) || (name[strlen(stem)] >= '0' && name[strlen(stem)] <= '9'));
+}
+
+static bool looks_like_script(const char *word)
+{
+    size_t length = strcspn(word, " ");
+
+    return word[0] == '/' || (length > 3 && strncmp(word + length - 3, ".py", 3) == 0);
+}
+
+/*
+ * The word that names the script or module, or NULL. Words are joined by spaces, so after an
+ * option that may hold some, only a word that looks like a script is believed to be one.
+ */
+static const char *find_script(const char *word)
+{
+    bool doubtful = false;
+
+    for (; *word == '-'; word = next_word(word)) {
+        const char *letter = word + 1 + strcspn(word + 1, "cmWX ");
+        const char *value = *letter && letter[1] == ' ' ? next_word(letter) : letter + 1;
+
+        if (is_word(word, "-"))
+            return NULL;
+        if (is_word(word, "--")) {
+            word = next_word(word);
+            break;
+        }
+        if (word[1] == '-')
+            word = is_word(word, "--check-hash-based-pycs") ? next_word(word) : word;
+        else if (*letter == 'c')
+            return NULL;
+        else if (*letter == 'm')
+            return value;
+        else if (*letter == 'W' || *letter == 'X')
+            word = value, doubtful = true;
+    }
+    return *word == '-' || (doubtful && !looks_like_script(word)) ? NULL : word;
+}
+
+void program_name(const char *command, char name[PROGRAM_NAME_SIZE])
+{
+    size_t length, script_length = 0;
+    const char *program = base_name(command, &length);
+    const char *script = is_interpreter(program, length) ? find_script(next_word(command)) : NULL;
+
+    if (script)
+        script = base_name(script, &script_length);
+    if (script_length)
+        snprintf(name, PROGRAM_NAME_SIZE, "%.*s", (int)script_length, script);
+    else
+        snprintf(name, PROGRAM_NAME_SIZE, "%.*s", (int)length, program);
+}
+
+static int set_fixed(struct profile *profile, uint32_t *labels, const char *pair)
+{
+    char *key = strndup(pair, strcspn(pair, "="));
+    int err = key ? profile_set_label(profile, labels, key, pair + strlen(key) + 1) : -ENOMEM;
+
+    free(key);
+    return err;
+}
+
+static int relabel(void *context, const struct profile *from, uint32_t labels, struct profile *into,
+                   uint32_t *new)
+{
+    const struct fixed_labels *fixed = context;
+    char name[PROGRAM_NAME_SIZE];
+    int err = pick_labels(from, labels, (const char *[]){PROFILE_LABEL_COMMAND, NULL}, into, new);
+
+    program_name(profile_label(from, labels, PROFILE_LABEL_COMMAND) ?: "", name);
+    if (!name[0])
+        snprintf(name, sizeof(name), "python");
+    err = err ?: profile_set_label(into, new, PROFILE_LABEL_COMMAND, name);
+    if (!err && !profile_label(into, *new, WORKLOAD_LABEL_SERVICE))
+        err = profile_set_label(into, new, WORKLOAD_LABEL_SERVICE, name);
+    for (size_t i = 0; i < fixed->count && !err; i++)
+        err = set_fixed(into, new, fixed->items[i]);
+    return err;
+}
+
+int labels_publish(const struct fixed_labels *fixed, struct profile **window)
+{
+    struct profile *old = *window;
+    int err = pick_new(old, &(struct pick){.relabel = relabel, .context = (void *)fixed}, window);
+
+    if (!err)
+        profile_free(old);
+    return err;
+}

@@ -1,0 +1,13 @@
+/* The agent's counters in Prometheus's text format. */
+#pragma once
+
+#include "agent/outlet.h"
+#include "k8s/workloads.h"
+
+struct metrics {
+    struct stats sampling;
+    struct outlet_stats outlet;
+    uint64_t workloads[WORKLOADS_COUNTER_COUNT];
+};
+
+void metrics_write(const struct metrics *metrics, struct buffer *out);

@@ -1,0 +1,238 @@
+#include "agent/routes.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/metrics.h"
+#include "agent/page.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "format/pprof.h"
+#include "net/secret.h"
+#include "net/server.h"
+
+#define STUCK_AFTER_NS (60 * NS_PER_SECOND)
+enum {
+    DEFAULT_SECONDS = 30,
+    MAX_SECONDS = 300,
+};
+
+struct routes {
+    struct routes_opts opts;
+    struct server *server;
+    pthread_mutex_t history_lock; /* one sum at a time bounds memory */
+
+    pthread_mutex_t lock; /* for the rest */
+    struct stats stats;
+    uint64_t reported_ns; /* 0 before the first report */
+    bool sampling;
+};
+
+static void serve_health(struct routes *routes, struct request *request, struct reply *reply)
+{
+    (void)request;
+    pthread_mutex_lock(&routes->lock);
+    if (routes->reported_ns && clock_monotonic_ns() - routes->reported_ns > STUCK_AFTER_NS)
+        reply_refuse(reply, 503, "the sampling loop is stuck");
+    else
+        buffer_append_text(&reply->body, "ok\n");
+    pthread_mutex_unlock(&routes->lock);
+}
+
+static void serve_readiness(struct routes *routes, struct request *request, struct reply *reply)
+{
+    serve_health(routes, request, reply);
+    pthread_mutex_lock(&routes->lock);
+    if (!routes->sampling)
+        reply_refuse(reply, 503, "not sampling");
+    pthread_mutex_unlock(&routes->lock);
+}
+
+static void serve_metrics(struct routes *routes, struct request *request, struct reply *reply)
+{
+    struct metrics metrics = {0};
+
+    (void)request;
+    pthread_mutex_lock(&routes->lock);
+    metrics.sampling = routes->stats;
+    pthread_mutex_unlock(&routes->lock);
+    outlet_stats(routes->opts.outlet, &metrics.outlet);
+    if (routes->opts.workloads)
+        workloads_counters(routes->opts.workloads, metrics.workloads);
+    reply->type = "text/plain; version=0.0.4; charset=utf-8";
+    metrics_write(&metrics, &reply->body);
+}
+
+static void reply_with_pprof(struct reply *reply, const struct profile *profile)
+{
+    reply->type = "application/octet-stream";
+    reply->disposition = "attachment; filename=\"profile.pb.gz\"";
+    if (pprof_encode(profile, &reply->body))
+        reply->body.failed = true;
+}
+
+static void serve_capture(struct routes *routes, struct request *request, struct reply *reply)
+{
+    const char *text = request_parameter(request, "seconds");
+    uint64_t seconds = DEFAULT_SECONDS;
+    struct profile *profile = NULL;
+    int err;
+
+    if (text && text_to_number(text, 1, MAX_SECONDS, &seconds)) {
+        reply_refuse(reply, 400, "seconds must be a whole number from 1 to %d", MAX_SECONDS);
+        return;
+    }
+    request_allow_seconds(request, seconds);
+    err = captures_record(routes->opts.captures, seconds * NS_PER_SECOND, &profile);
+    if (err == -EBUSY)
+        reply_refuse(reply, 429, "%d profiles are being taken; try again later", MAX_CAPTURES);
+    else if (err)
+        reply_refuse(reply, 503, "the agent is stopping, or out of memory");
+    else
+        reply_with_pprof(reply, profile);
+    profile_free(profile);
+}
+
+/* Returns what is wrong with the request, or NULL. */
+static const char *read_form(const struct routes *routes, struct request *request,
+                             struct page_form *form, struct history_query *query, unsigned *status)
+{
+    uint64_t now_ns = clock_unix_ns();
+
+    form->since = request_parameter(request, "since") ?: "15m";
+    form->until = request_parameter(request, "until") ?: "now";
+    form->source = query->source = request_parameter(request, "pod");
+    *status = 404;
+    if (!outlet_history(routes->opts.outlet))
+        return "This agent keeps no windows; start it with --dir, or fetch /debug/pprof/profile.";
+    *status = 400;
+    if (moment_parse(form->since, now_ns, &query->range.since_ns) ||
+        moment_parse(form->until, now_ns, &query->range.until_ns))
+        return "That is not a time; write it like " MOMENT_EXAMPLES ".";
+    if (query->range.since_ns > query->range.until_ns)
+        return "The range ends before it starts; swap the two times.";
+    *status = 200;
+    return NULL;
+}
+
+static void serve_history(struct routes *routes, struct request *request, struct reply *reply,
+                          bool as_page)
+{
+    struct history_query query = {0};
+    struct history history = {0};
+    struct page_form form;
+    const char *problem = read_form(routes, request, &form, &query, &reply->status);
+
+    request_allow_seconds(request, MAX_SECONDS);
+    reply->type = "text/html; charset=utf-8";
+    pthread_mutex_lock(&routes->history_lock);
+    if (!problem && history_load(outlet_history(routes->opts.outlet), &query, &history))
+        reply->body.failed = true;
+    else if (as_page)
+        page_write(&form, problem ? NULL : &history, problem, &reply->body);
+    else if (problem)
+        reply_refuse(reply, reply->status, "%s", problem);
+    else if (history.cut_short)
+        reply_refuse(reply, 400, "That is too much to add up here; narrow the range or the pod.");
+    else
+        reply_with_pprof(reply, history.sum);
+    history_free(&history);
+    pthread_mutex_unlock(&routes->history_lock);
+    request_allow_seconds(request, 0);
+}
+
+static void serve_page(struct routes *routes, struct request *request, struct reply *reply)
+{
+    serve_history(routes, request, reply, true);
+}
+
+static void serve_download(struct routes *routes, struct request *request, struct reply *reply)
+{
+    serve_history(routes, request, reply, false);
+}
+
+static bool admit(const struct listen_opts *listen, struct request *request, struct reply *reply)
+{
+    struct buffer token = {0};
+
+    if (listen->token_file && secret_read(listen->token_file, &token))
+        reply_refuse(reply, 503, "the agent cannot read its --token-file");
+    else if (listen->token_file && !request_has_token(request, token.data))
+        reply_refuse(reply, 401, "profiles need the token, as a bearer token or as the password");
+    else if (!listen->token_file && !listen->no_auth && !request_is_local(request))
+        reply_refuse(reply, 403,
+                     "profiles go only to localhost; start the agent with --token-file or "
+                     "--no-auth to serve others");
+    buffer_free(&token);
+    return reply->status == 200;
+}
+
+static void handle(void *context, struct request *request, const char *path, struct reply *reply)
+{
+    static const struct route {
+        const char *path;
+        void (*serve)(struct routes *, struct request *, struct reply *);
+        bool reveals_code;
+    } table[] = {
+        {"/", serve_page, true},
+        {"/profile", serve_download, true},
+        {"/debug/pprof/profile", serve_capture, true},
+        {"/metrics", serve_metrics, false},
+        {"/healthz", serve_health, false},
+        {"/readyz", serve_readiness, false},
+    };
+    struct routes *routes = context;
+
+    for (const struct route *route = table; route < table + ARRAY_SIZE(table); route++) {
+        if (strcmp(path, route->path) != 0)
+            continue;
+        if (!route->reveals_code || admit(&routes->opts.listen, request, reply))
+            route->serve(routes, request, reply);
+        return;
+    }
+    reply_refuse(reply, 404,
+                 "try /, /profile, /debug/pprof/profile, /metrics, /healthz or /readyz");
+}
+
+int routes_open(const struct routes_opts *opts, struct routes **out)
+{
+    const struct listen_opts *listen = &opts->listen;
+    struct routes *routes = malloc(sizeof(*routes));
+    int err;
+
+    if (!routes)
+        return -ENOMEM;
+    *routes = (struct routes){.opts = *opts,
+                              .history_lock = PTHREAD_MUTEX_INITIALIZER,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    err = server_open(&(struct server_opts){listen->address, handle, routes}, &routes->server);
+    if (err) {
+        free(routes);
+        return err;
+    }
+    if (listen->no_auth)
+        log_warning("--no-auth: whoever can reach %s can read profiles", listen->address);
+    else if (!listen->token_file && !server_is_loopback(routes->server))
+        log_info("profiles go only to localhost; give --token-file to serve others");
+    *out = routes;
+    return 0;
+}
+
+void routes_free(struct routes *routes)
+{
+    if (routes)
+        server_free(routes->server);
+    free(routes);
+}
+
+void routes_report(struct routes *routes, const struct stats *stats, bool sampling)
+{
+    pthread_mutex_lock(&routes->lock);
+    routes->stats = *stats;
+    routes->reported_ns = clock_monotonic_ns();
+    routes->sampling = sampling;
+    pthread_mutex_unlock(&routes->lock);
+}

@@ -1,0 +1,400 @@
+#include "agent/spool.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+#define DRAFT_NAME ".draft"
+#define TIME_FORMAT "%Y%m%dT%H%M%S"
+
+enum {
+    NAME_SIZE = 128,
+    BLOCK_BYTES = 4096,
+    MAX_FILES = 200000,
+    MAX_FILE_BYTES = 64 << 20,
+    MAX_UNWRITTEN_BYTES = 4 << 20,
+};
+
+struct entry {
+    struct spool_key key;
+    uint64_t size;
+    char *unwritten; /* the contents, until the disk takes them */
+};
+
+struct spool {
+    char *path;
+    const char *extension;
+    struct spool_limits limits;
+    int dir_fd;
+    pthread_mutex_t lock;
+    struct entry *entries; /* oldest first; saves listing the folder for every window */
+    size_t count;
+    size_t capacity;
+    uint64_t unwritten_bytes;
+    bool failing;
+    struct spool_stats stats;
+};
+
+static const char *format_name(const struct spool_key *key, const char *extension,
+                               char name[NAME_SIZE])
+{
+    time_t seconds = (time_t)(key->start_ms / 1000);
+    struct tm utc;
+    size_t length = strftime(name, NAME_SIZE, TIME_FORMAT, gmtime_r(&seconds, &utc));
+
+    snprintf(name + length, NAME_SIZE - length, ".%03uZ-%" PRIu64 "ms-%" PRIu64 "%s",
+             (unsigned)(key->start_ms % 1000), key->duration_ms, key->part, extension);
+    return name;
+}
+
+const char *spool_key_parse(const char *name, struct spool_key *key)
+{
+    struct tm utc = {0};
+    const char *rest = strptime(name, TIME_FORMAT, &utc);
+    char ours[NAME_SIZE];
+    unsigned ms;
+
+    if (!rest || utc.tm_year < 70 ||
+        sscanf(rest, ".%3uZ-%12" SCNu64 "ms-%9" SCNu64, &ms, &key->duration_ms, &key->part) != 3)
+        return NULL;
+    key->start_ms = (uint64_t)timegm(&utc) * 1000 + ms;
+    format_name(key, "", ours);
+    return strncmp(name, ours, strlen(ours)) == 0 ? name + strlen(ours) : NULL;
+}
+
+/* Takes entries too, which start with their keys. */
+static int compare_keys(const void *left, const void *right)
+{
+    const struct spool_key *a = left, *b = right;
+
+    return COMPARE(a->start_ms, b->start_ms)
+        ?: COMPARE(a->duration_ms, b->duration_ms)
+        ?: COMPARE(a->part, b->part);
+}
+
+/* Sets `index` to the first entry that is not before `key`. True if that is `key` itself. */
+static bool find(const struct spool *spool, const struct spool_key *key, size_t *index)
+{
+    size_t low = 0, high = spool->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (compare_keys(&spool->entries[middle], key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *index = low;
+    return low < spool->count && compare_keys(&spool->entries[low], key) == 0;
+}
+
+static uint64_t disk_bytes(uint64_t size)
+{
+    return (size + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+}
+
+static int insert(struct spool *spool, size_t index, struct entry entry)
+{
+    if (array_reserve(&spool->entries, &spool->capacity, spool->count + 1))
+        return -ENOMEM;
+    memmove(spool->entries + index + 1, spool->entries + index,
+            (spool->count++ - index) * sizeof(entry));
+    spool->entries[index] = entry;
+    spool->stats.bytes += disk_bytes(entry.size);
+    return 0;
+}
+
+static void release_memory(struct spool *spool, struct entry *entry)
+{
+    spool->unwritten_bytes -= entry->size;
+    spool->stats.unwritten--;
+    free(entry->unwritten);
+    entry->unwritten = NULL;
+}
+
+static void drop(struct spool *spool, size_t index, size_t count)
+{
+    char name[NAME_SIZE];
+
+    if (!count)
+        return;
+    for (struct entry *entry = spool->entries + index; entry < spool->entries + index + count;
+         entry++) {
+        spool->stats.bytes -= disk_bytes(entry->size);
+        if (entry->unwritten)
+            release_memory(spool, entry);
+        else
+            unlinkat(spool->dir_fd, format_name(&entry->key, spool->extension, name), 0);
+    }
+    spool->count -= count;
+    memmove(spool->entries + index, spool->entries + index + count,
+            (spool->count - index) * sizeof(*spool->entries));
+}
+
+static void prune(struct spool *spool)
+{
+    uint64_t now_ms = clock_unix_ns() / NS_PER_MS, bytes = spool->stats.bytes;
+    size_t count = 0;
+
+    for (; count < spool->count; count++) {
+        const struct entry *entry = &spool->entries[count];
+
+        if (entry->key.start_ms + entry->key.duration_ms + spool->limits.age_ns / NS_PER_MS <
+            now_ms)
+            spool->stats.dropped_age++;
+        else if (bytes > spool->limits.bytes || spool->count - count > MAX_FILES)
+            spool->stats.dropped_size++;
+        else
+            break;
+        bytes -= disk_bytes(entry->size);
+    }
+    drop(spool, 0, count);
+}
+
+static int write_entry(const struct spool *spool, const struct entry *entry)
+{
+    int fd = openat(spool->dir_fd, DRAFT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    int err = fd < 0 ? -errno : 0;
+    char name[NAME_SIZE];
+
+    for (size_t done = 0; !err && done < entry->size;) {
+        ssize_t size = write(fd, entry->unwritten + done, entry->size - done);
+
+        if (size < 0)
+            err = -errno;
+        else
+            done += size;
+    }
+    format_name(&entry->key, spool->extension, name);
+    if (!err && (fdatasync(fd) || renameat(spool->dir_fd, DRAFT_NAME, spool->dir_fd, name)))
+        err = -errno;
+    if (fd >= 0)
+        close(fd);
+    if (err)
+        unlinkat(spool->dir_fd, DRAFT_NAME, 0);
+    return err;
+}
+
+static void write_unwritten(struct spool *spool)
+{
+    int err = 0;
+
+    if (!spool->stats.unwritten)
+        return;
+    for (size_t i = 0; i < spool->count && !err; i++)
+        if (spool->entries[i].unwritten && !(err = write_entry(spool, &spool->entries[i])))
+            release_memory(spool, &spool->entries[i]);
+    if (err && !spool->failing)
+        log_warning("cannot write to '%s': %s; up to %d MiB wait in memory until that is mended",
+                    spool->path, strerror(-err), MAX_UNWRITTEN_BYTES >> 20);
+    else if (!err && spool->failing)
+        log_info("writing to '%s' works again", spool->path);
+    spool->failing = err;
+    spool->stats.write_errors += !!err;
+    for (size_t i = 0; i < spool->count && spool->unwritten_bytes > MAX_UNWRITTEN_BYTES;) {
+        if (!spool->entries[i].unwritten) {
+            i++;
+            continue;
+        }
+        drop(spool, i, 1);
+        spool->stats.dropped_disk++;
+    }
+}
+
+static int list_files(struct spool *spool)
+{
+    DIR *dir = opendir(spool->path);
+    int err = 0;
+
+    if (!dir)
+        return -errno;
+    for (const struct dirent *file; !err && (file = readdir(dir));) {
+        struct spool_key key;
+        const char *extension = spool_key_parse(file->d_name, &key);
+        struct stat status;
+
+        if (extension && strcmp(extension, spool->extension) == 0 &&
+            fstatat(spool->dir_fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISREG(status.st_mode))
+            err = insert(spool, spool->count, (struct entry){key, status.st_size, NULL});
+    }
+    closedir(dir);
+    if (spool->count)
+        qsort(spool->entries, spool->count, sizeof(*spool->entries), compare_keys);
+    return err;
+}
+
+static int open_folder(struct spool *spool)
+{
+    char *slash = spool->path;
+
+    do {
+        int err;
+
+        if ((slash = strchr(slash + 1, '/')))
+            *slash = '\0';
+        err = mkdir(spool->path, 0750) && errno != EEXIST ? -errno : 0;
+        if (slash)
+            *slash = '/';
+        if (err)
+            return err;
+    } while (slash);
+    spool->dir_fd = open(spool->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (spool->dir_fd < 0 || flock(spool->dir_fd, LOCK_EX | LOCK_NB) ||
+        faccessat(spool->dir_fd, ".", W_OK, AT_EACCESS))
+        return -errno;
+    unlinkat(spool->dir_fd, DRAFT_NAME, 0);
+    return list_files(spool);
+}
+
+int spool_open(const struct spool_opts *opts, struct spool **out)
+{
+    struct spool *spool = malloc(sizeof(*spool));
+    int err = -ENOMEM;
+
+    if (spool) {
+        *spool = (struct spool){.path = strdup(opts->path),
+                                .extension = opts->extension,
+                                .limits = opts->limits,
+                                .dir_fd = -1,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+        err = spool->path ? open_folder(spool) : err;
+    }
+    if (err == -EWOULDBLOCK)
+        log_error("another agent is using '%s'; stop it, or choose another folder", opts->path);
+    else if (err)
+        log_error("cannot use the folder '%s': %s; choose one that can be written", opts->path,
+                  strerror(-err));
+    if (err) {
+        spool_free(spool);
+        return err;
+    }
+    prune(spool);
+    *out = spool;
+    return 0;
+}
+
+void spool_free(struct spool *spool)
+{
+    if (!spool)
+        return;
+    write_unwritten(spool);
+    if (spool->stats.unwritten)
+        log_error("%" PRIu64 " files for '%s' are lost, as the disk never took them; make room",
+                  spool->stats.unwritten, spool->path);
+    for (size_t i = 0; i < spool->count; i++)
+        free(spool->entries[i].unwritten);
+    if (spool->dir_fd >= 0)
+        close(spool->dir_fd);
+    free(spool->entries);
+    free(spool->path);
+    free(spool);
+}
+
+void spool_add(struct spool *spool, struct spool_key key, const struct buffer *data)
+{
+    char *copy = malloc(data->size + 1);
+    size_t index;
+
+    pthread_mutex_lock(&spool->lock);
+    while (find(spool, &key, &index))
+        key.part++;
+    if (copy && insert(spool, index, (struct entry){key, data->size, NULL}) == 0) {
+        spool->entries[index].unwritten = memcpy(copy, buffer_text(data), data->size);
+        spool->unwritten_bytes += data->size;
+        spool->stats.unwritten++;
+    } else {
+        free(copy);
+        spool->stats.dropped_disk++;
+    }
+    prune(spool);
+    write_unwritten(spool);
+    pthread_mutex_unlock(&spool->lock);
+}
+
+void spool_tidy(struct spool *spool)
+{
+    pthread_mutex_lock(&spool->lock);
+    prune(spool);
+    write_unwritten(spool);
+    pthread_mutex_unlock(&spool->lock);
+}
+
+static bool step(struct spool *spool, struct spool_key *key, bool forwards)
+{
+    size_t index;
+    bool found;
+
+    pthread_mutex_lock(&spool->lock);
+    found = find(spool, key, &index);
+    index = forwards ? index + found : index - 1;
+    found = index < spool->count;
+    if (found)
+        *key = spool->entries[index].key;
+    pthread_mutex_unlock(&spool->lock);
+    return found;
+}
+
+bool spool_next(struct spool *spool, struct spool_key *key)
+{
+    return step(spool, key, true);
+}
+
+bool spool_previous(struct spool *spool, struct spool_key *key)
+{
+    return step(spool, key, false);
+}
+
+int spool_read(struct spool *spool, const struct spool_key *key, struct buffer *data)
+{
+    char name[NAME_SIZE];
+    bool in_memory;
+    size_t index;
+
+    buffer_clear(data);
+    pthread_mutex_lock(&spool->lock);
+    in_memory = find(spool, key, &index) && spool->entries[index].unwritten;
+    if (in_memory)
+        buffer_append(data, spool->entries[index].unwritten, spool->entries[index].size);
+    pthread_mutex_unlock(&spool->lock);
+    if (in_memory)
+        return data->failed ? -ENOMEM : 0;
+    return buffer_read_file(data, spool->dir_fd, format_name(key, spool->extension, name),
+                            MAX_FILE_BYTES);
+}
+
+void spool_remove(struct spool *spool, const struct spool_key *key)
+{
+    size_t index;
+
+    pthread_mutex_lock(&spool->lock);
+    if (find(spool, key, &index))
+        drop(spool, index, 1);
+    pthread_mutex_unlock(&spool->lock);
+}
+
+struct spool_stats spool_stats(struct spool *spool)
+{
+    struct spool_stats stats;
+
+    pthread_mutex_lock(&spool->lock);
+    stats = spool->stats;
+    stats.files = spool->count;
+    pthread_mutex_unlock(&spool->lock);
+    return stats;
+}

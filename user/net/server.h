@@ -1,0 +1,41 @@
+/* A small HTTP server for GET requests, with bounds on connections, request size and idle time. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/buffer.h"
+
+struct server;
+struct request;
+
+struct reply {
+    unsigned status;         /* 200 unless set */
+    const char *type;        /* plain text unless set */
+    const char *disposition; /* or NULL */
+    struct buffer body;
+};
+
+struct server_opts {
+    const char *address; /* HOST:PORT, [IPV6]:PORT, or :PORT for every address */
+    /* Runs on the connection's own thread, so it may block. */
+    void (*handle)(void *context, struct request *request, const char *path, struct reply *reply);
+    void *context;
+};
+
+/* Logs its errors, and the address that it listens on. */
+int server_open(const struct server_opts *opts, struct server **out);
+/* Waits for the handlers that are running. */
+void server_free(struct server *server);
+bool server_is_loopback(const struct server *server);
+
+/* A query parameter, or NULL if it is missing or empty. */
+const char *request_parameter(struct request *request, const char *name);
+/* From 127.0.0.1 or ::1, and addressed to that or to localhost, which a rebound DNS name is not. */
+bool request_is_local(struct request *request);
+/* As a bearer token or, for browsers, as the password of basic authentication. */
+bool request_has_token(struct request *request, const char *token);
+/* Keeps the connection from counting as idle while the handler waits. */
+void request_allow_seconds(struct request *request, unsigned seconds);
+
+/* Replaces the reply with one line of text. */
+void reply_refuse(struct reply *reply, unsigned status, const char *format, ...) PRINTF_LIKE(3);
