@@ -26,6 +26,12 @@ enum selection {
     SELECT_CGROUPS,
 };
 
+/* How a pid came to be selected. */
+enum {
+    PID_LISTED = 1,
+    PID_FOLLOWED
+};
+
 /* Fixed at load time, so the verifier drops the code that a run does not use. */
 struct settings {
     __u64 period_ns;

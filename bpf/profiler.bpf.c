@@ -16,7 +16,7 @@ INLINE void follow_child(struct task_struct *parent, struct task_struct *child)
 {
     __u32 parent_pid = task_visible_id(parent->group_leader), child_pid = task_visible_id(child);
     struct walk *walk = this_cpu_walk();
-    __u8 selected = true;
+    __u8 selected = PID_FOLLOWED;
 
     if (bpf_map_lookup_elem(&selected_pids, &parent_pid) &&
         bpf_map_update_elem(&selected_pids, &child_pid, &selected, BPF_ANY) && walk)
@@ -63,12 +63,20 @@ SEC("tp_btf/sched_process_exit")
 int on_exit(__u64 *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
+    const __u8 *how;
     __u32 pid;
+    bool wake;
 
     if (task->signal->live.counter)
         return 0;
     pid = task_visible_id(task->group_leader);
+    how = bpf_map_lookup_elem(&selected_pids, &pid);
+    /* The run may be over. Followed children can be legion, so they wake no one. */
+    wake = how && *how == PID_LISTED;
     bpf_map_delete_elem(&selected_pids, &pid);
+    if (wake)
+        env_emit(NULL, &(struct record_head){.type = RECORD_WAKE}, sizeof(struct record_head),
+                 true);
     return 0;
 }
 

@@ -21,6 +21,7 @@ enum record_type {
     RECORD_STACK,
     RECORD_CODE,
     RECORD_PROCESS,
+    RECORD_WAKE,
     RECORD_INSPECT,
     RECORD_TOUCH,
     RECORD_ARM,

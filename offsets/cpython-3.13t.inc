@@ -8,6 +8,7 @@
         .interp_id = 7272,
         .interp_threads = 7344,
         .interp_running_main = 7352,
+        .runtime_next_serial = 132860,
         .thread_prev = 0,
         .thread_next = 8,
         .thread_interp = 16,

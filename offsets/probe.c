@@ -58,6 +58,8 @@ static void print_runtime(void)
 #endif
 #if SINCE(14)
     FIELD(interp_code_generation, PyInterpreterState, _code_object_generation);
+#elif SINCE(13)
+    FIELD(runtime_next_serial, _PyRuntimeState, _main_interpreter.func_state.next_version);
 #endif
 #if SINCE(14) && defined(Py_GIL_DISABLED)
     FIELD(interp_tlbc_generation, PyInterpreterState, tlbc_indices.tlbc_generation);

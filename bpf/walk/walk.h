@@ -5,6 +5,28 @@
 #include "bpf/walk/stack.h"
 #include "bpf/walk/thread.h"
 
+/*
+ * A value that changes before a code address can come to mean other code, or 0. That takes one
+ * object freed and another made, so a count of either will do.
+ */
+INLINE __u64 code_generation(struct walk *walk, __u64 interp)
+{
+    const struct python_layout *layout = &walk->layout;
+    __u64 count = 0;
+
+    if (layout->runtime_next_serial) {
+        /* It stays at 0 once the serials have run out. */
+        count = (__u32)target_word(walk, walk->target.runtime + layout->runtime_next_serial);
+        return count ? hash_mix(count, 1) | 1 : 0;
+    }
+    if (!layout->interp_code_generation ||
+        !target_read(walk, &count, 8, 8, interp + layout->interp_code_generation))
+        return 0;
+    if (layout->interp_tlbc_generation)
+        count = hash_pair(count, (__u32)target_word(walk, interp + layout->interp_tlbc_generation));
+    return hash_mix(count, 1) | 1;
+}
+
 /* Picks the cheapest sound way to tell code objects apart. */
 INLINE void choose_proof(struct walk *walk, struct thread_memo *memo)
 {
@@ -25,14 +47,8 @@ INLINE void choose_proof(struct walk *walk, struct thread_memo *memo)
     walk->stack.flags = by_serial ? STACK_BY_SERIAL : 0;
     walk->stack.scope = hash_mix(walk->target.process, 2ULL * walk->target.epoch + by_serial);
     walk->generation = 0;
-    if (!walk->one_life || !walk->one_interp || !layout->interp_code_generation ||
-        !(features & FEATURE_GENERATION) ||
-        !target_read(walk, &generation, 8, 8, memo->interp + layout->interp_code_generation))
-        return;
-    if (layout->interp_tlbc_generation)
-        generation = hash_pair(
-            generation, (__u32)target_word(walk, memo->interp + layout->interp_tlbc_generation));
-    generation = hash_mix(generation, 1) | 1;
+    if (walk->one_life && walk->one_interp && (features & FEATURE_GENERATION))
+        generation = code_generation(walk, memo->interp);
     /* In a process that keeps freeing code, aliases would only push out useful entries. */
     if (generation == memo->generation)
         walk->generation = generation;

@@ -148,6 +148,35 @@ static __u32 find_old_version(const struct elf_file *file, const struct symbols 
     return find_version_string(file, base, base + (1 << 16));
 }
 
+/*
+ * _Py_DebugOffsets has no neighbour of this field, and its place varies with the architecture. It
+ * is known by its initial value: a 1, then a large empty cache. Returns 0 if there is none.
+ */
+static __u32 locate_next_serial(const struct elf_file *file, uint64_t runtime, __u32 expected)
+{
+    enum {
+        REACH = 1024,
+        CACHE_BYTES = 65536,
+        WORDS = (2 * REACH + CACHE_BYTES) / 4
+    };
+    uint32_t *words = malloc(WORDS * sizeof(*words));
+    __u32 found = 0;
+
+    if (words && !elf_file_read(file, runtime + expected - REACH, words, WORDS * sizeof(*words))) {
+        size_t first = WORDS / 2, last = first;
+
+        /* The middle of what was read is inside the cache: find both of its ends. */
+        while (last < WORDS - 1 && !words[last + 1])
+            last++;
+        while (first > 0 && !words[first])
+            first--;
+        if (words[first] == 1 && (last - first) * 4 >= CACHE_BYTES)
+            found = expected - REACH + first * 4;
+    }
+    free(words);
+    return found;
+}
+
 PRINTF_LIKE(2) static void refuse(struct python_binary *binary, const char *format, ...)
 {
     va_list args;
@@ -206,6 +235,9 @@ static void describe_cpython(const struct elf_file *file, const struct symbols *
         refuse(binary, "Py_TRACE_REFS moves every field; build it without that");
     else
         binary->facts.kind = BINARY_PYTHON;
+    if (binary->layout.runtime_next_serial)
+        binary->layout.runtime_next_serial =
+            locate_next_serial(file, runtime, binary->layout.runtime_next_serial);
     binary->layout.runtime_size = (__u32)symbols->runtime_size;
     if (binary->facts.kind == BINARY_PYTHON) {
         binary->facts.runtime = runtime;

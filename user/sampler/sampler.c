@@ -253,7 +253,7 @@ static int select_key(struct sampler *sampler, const struct bpf_map *map, const 
 
 int sampler_select_pid(struct sampler *sampler, pid_t pid)
 {
-    return select_key(sampler, sampler->bpf->maps.selected_pids, &pid, true);
+    return select_key(sampler, sampler->bpf->maps.selected_pids, &pid, PID_LISTED);
 }
 
 void sampler_deselect_pid(struct sampler *sampler, pid_t pid)

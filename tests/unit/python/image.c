@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    RUNTIME_SIZE = 1 << 16,
+    RUNTIME_SIZE = 1 << 18,
     FRAME_SIZE = 128,
     CHUNK_SIZE = 16384,
     FRAMES_A_CHUNK = 120,
@@ -246,6 +246,8 @@ static void write_code(struct image *image, uint64_t code, const char *name, con
         set_word(image, code + layout->object_size, IMAGE_INSTRUCTIONS);
     if (layout->code_serial)
         image_set(image, code + layout->code_serial, ++image->next_serial, 4);
+    if (layout->runtime_next_serial)
+        image_set(image, image->runtime + layout->runtime_next_serial, image->next_serial + 1, 4);
     image_set(image, code + layout->code_first_line, first_line, 4);
     write_string(image, image_get(image, code + layout->code_name), name);
     write_string(image, image_get(image, code + layout->code_path), path);

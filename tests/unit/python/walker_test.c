@@ -138,7 +138,7 @@ static void add_distinct_frames(struct image *image, int count, struct buffer *e
 static void reads_little_while_no_code_is_freed(void **state)
 {
     (void)state;
-    EACH_IMAGE(image, 14, 15) {
+    EACH_IMAGE(image, 13, 15) {
         struct buffer expected = {0};
         uint64_t code_reads;
 
