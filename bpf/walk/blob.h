@@ -61,16 +61,16 @@ INLINE bool blob_locate(struct walk *walk, __u64 object, bool is_string)
 
 INLINE __u64 hash_bytes(__u64 hash, const __u8 *bytes, __u64 size, __u64 max)
 {
-    OPAQUE(size);
-    for (__u64 at = 0; at < max && at < size; at += 8) {
-        __u64 word = LOAD(__u64, bytes + at);
-        __u64 left = size - at;
+    __u64 whole = size & ~7ULL, at = 0;
 
-        /* Little-endian: the bytes past the end are the high ones. */
-        if (left < 8)
-            word <<= 64 - 8 * left;
-        hash = hash_mix(hash, word);
-    }
+    /* No branch in the body: Linux 6.1's verifier would walk the rest of the loop for each. */
+    OPAQUE(whole);
+    for (; at < max && at < whole; at += 8)
+        hash = hash_mix(hash, LOAD(__u64, bytes + at));
+    OPAQUE(at);
+    /* Little-endian: the bytes past the end are the high ones. */
+    if (at < max && size % 8)
+        hash = hash_mix(hash, LOAD(__u64, bytes + at) << (64 - 8 * (size % 8)));
     return hash;
 }
 
