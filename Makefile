@@ -37,7 +37,7 @@ step = @mkdir -p $(@D); $(if $(V),,printf '  %-5s %s\n' $(1) $@)
 
 .PHONY: all install clean unit
 .DELETE_ON_ERROR:
-.SECONDARY:
+.SECONDARY: $(UNIT_SOURCES:%.c=$(BUILD)/san/%.o) $(MESSAGES) $(MESSAGES:.c=.h)
 
 all: $(BUILD)/pybpfprof
 
@@ -55,7 +55,7 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile
 	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c $< -o $@
 	$(Q)$(LLVM_STRIP) -g $@
 
-$(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
+$(SKELETONS): $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(call step,SKEL)
 	$(Q)$(BPFTOOL) gen skeleton $< >$@
 
