@@ -13,9 +13,14 @@
 #include "base/intern.h"
 #include "base/log.h"
 #include "bpf/walk/state.h"
-#include "profiler.skel.h"
 #include "sampler/host.h"
 #include "sampler/ticks.h"
+
+#ifdef __clang_analyzer__
+/* The analyser assumes that no function of a system header frees its argument. */
+#define bpf_object__destroy_skeleton free
+#endif
+#include "profiler.skel.h"
 
 enum {
     MAX_SELECTED_PIDS = 32768,

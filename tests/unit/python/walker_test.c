@@ -5,7 +5,7 @@
 
 #define EACH_IMAGE(image, first, last)                       \
     for (unsigned minor = (first); minor <= (last); minor++) \
-        for (struct image *image = image_new(minor); image; image_free(image), (image) = NULL)
+        for (struct image * (image) = image_new(minor); (image); image_free(image), (image) = NULL)
 
 static uint64_t code(struct image *image, const char *name)
 {
