@@ -25,7 +25,8 @@ struct python_layout {
 
     __u32 runtime_size;
     __u32 runtime_interpreters;
-    __u32 runtime_next_serial; /* optional: the co_version that the next code object will get */
+    __u32 runtime_current_thread; /* optional: the state that holds the GIL */
+    __u32 runtime_next_serial;    /* optional: the co_version that the next code object will get */
 
     __u32 interp_next;
     __u32 interp_id;

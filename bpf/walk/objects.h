@@ -16,6 +16,7 @@ enum {
 
 INLINE void objects_forget(struct walk *walk)
 {
+    walk->hashed_bytes = 0;
     for (int kind = 0; kind < OBJECT_KINDS; kind++)
         walk->copies[kind] = (struct page_copy){.page = NO_PAGE, .last_page = NO_PAGE};
 }

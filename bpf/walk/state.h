@@ -9,7 +9,8 @@
 enum {
     WINDOW_SIZE = 16384,
     SMALLEST_PAGE = 4096,
-    HASHED_MAX = 4096,
+    HASH_PIECE = 4096,
+    HASH_BUDGET = 1 << 20, /* bytes in one sample */
     CACHE_LEVELS = 16,
     SENT_WAYS = 4,
 };
@@ -66,9 +67,12 @@ struct thread_search {
     __u64 interp;
     __u64 next;
     __u64 best;
-    __u64 best_rank;
+    __u64 best_depth; /* in our C stack */
+    __u64 nearest;    /* of all states, not only those with our id */
+    __u64 nearest_depth;
     __u32 steps;
     bool several_interps;
+    bool ambiguous;
     bool finished;
 };
 
@@ -146,6 +150,7 @@ struct walk {
     __u64 known_path;
     __u64 known_path_hash;
     __u32 identified; /* frames so far */
+    __u32 hashed_bytes;
     __u32 send_budget;
     __s32 leaf_offset;
     bool one_interp;
@@ -162,9 +167,9 @@ struct walk {
     /* Each has room for a word at its last masked offset. */
     __u8 thread[THREAD_READ_MAX + 8] __attribute__((aligned(8)));
     __u8 pages[OBJECT_KINDS][SMALLEST_PAGE + CODE_READ_MAX + 8];
+    __u8 contents[HASH_PIECE + 32];
     union {
         __u8 window[WINDOW_SIZE + FRAME_READ_MAX + 8];
-        __u8 contents[HASHED_MAX + 8]; /* of a blob; the frames have been read by then */
         struct code_record code_record;
         struct process_record process_record;
     };

@@ -9,6 +9,8 @@
 enum {
     SEARCH_BUDGET = 1536,
     LONG_SEARCH = 16,
+    DEEPEST_C_STACK = 16 << 20,
+    LOWEST_MAPPING = 1 << 16,
     MISS_MEMORY_NS = 100 * 1000 * 1000,
 #if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
     /* pthread_t lies a libc's own distance below the pointer. Threads lie much further apart. */
@@ -30,8 +32,8 @@ INLINE __u64 thread_top_frame(struct walk *walk)
     return target_word(walk, THREAD_FIELD(__u64, walk, thread_cframe) + walk->layout.cframe_frame);
 }
 
-/* Whether the state in walk->thread belongs to this thread and is the one that it is using. */
-INLINE bool thread_is_ours(struct walk *walk)
+/* Whether the state in walk->thread was made for this thread. */
+INLINE bool thread_has_our_id(struct walk *walk)
 {
     const struct python_layout *layout = &walk->layout;
     const struct walk_target *target = &walk->target;
@@ -43,11 +45,18 @@ INLINE bool thread_is_ours(struct walk *walk)
         target->thread_pointer - THREAD_FIELD(__u64, walk, thread_pthread) >= THREAD_POINTER_REACH)
         return false;
     /* A thread that died without cleaning up leaves a state whose pthread_t is used again. */
-    if (layout->thread_native_id && target->native_id &&
-        THREAD_FIELD(__u64, walk, thread_native_id) != target->native_id)
-        return false;
-    return !layout->thread_status || (THREAD_FIELD(__u32, walk, thread_status) &
-                                      (layout->status_bound_gilstate | layout->status_active));
+    return !layout->thread_native_id || !target->native_id ||
+           THREAD_FIELD(__u64, walk, thread_native_id) == target->native_id;
+}
+
+/* And whether it is the one that the thread is using. */
+INLINE bool thread_is_ours(struct walk *walk)
+{
+    const struct python_layout *layout = &walk->layout;
+
+    return thread_has_our_id(walk) &&
+           (!layout->thread_status || (THREAD_FIELD(__u32, walk, thread_status) &
+                                       (layout->status_bound_gilstate | layout->status_active)));
 }
 
 /* Freed memory can keep its old contents, but nothing points to it. */
@@ -59,23 +68,62 @@ INLINE bool thread_is_linked(struct walk *walk, __u64 state)
     return target_word(walk, prev ? prev + walk->layout.thread_next : head) == state;
 }
 
+/*
+ * Before 3.13, a thread that runs code in a subinterpreter borrows a state that has its creator's
+ * id, so with several interpreters an id alone proves nothing.
+ */
+INLINE bool ids_may_mislead(const struct walk *walk)
+{
+    return walk->layout.thread_cframe || !walk->layout.thread_status;
+}
+
+/* The state in use is the one entered deepest in our C stack, whoever's id it has. */
+INLINE void consider_by_c_stack(struct walk *walk, __u64 state)
+{
+    struct thread_search *search = &walk->search;
+    __u64 depth = THREAD_FIELD(__u64, walk, thread_cframe) - walk->target.stack_pointer;
+    bool own = thread_has_our_id(walk);
+
+    if ((!own && depth >= DEEPEST_C_STACK) || !thread_top_frame(walk))
+        return;
+    if (own && (!search->best || depth < search->best_depth)) {
+        search->best = state;
+        search->best_depth = depth;
+    }
+    if (!search->nearest || depth < search->nearest_depth) {
+        search->nearest = state;
+        search->nearest_depth = depth;
+    }
+}
+
+/* With no cframe to go by, only the GIL's holder settles it between two states of ours. */
+INLINE bool consider_by_gil(struct walk *walk, __u64 state)
+{
+    struct thread_search *search = &walk->search;
+    bool current =
+        state == target_word(walk, walk->target.runtime + walk->layout.runtime_current_thread);
+
+    search->ambiguous = search->best && !current;
+    search->best = state;
+    return current;
+}
+
 /* Keeps the state in walk->thread if it is the best so far. True if none can be better. */
 INLINE bool search_consider(struct walk *walk, __u64 state)
 {
     struct thread_search *search = &walk->search;
-    __u64 rank = 0;
 
+    if (search->several_interps && walk->layout.thread_cframe) {
+        consider_by_c_stack(walk, state);
+        return false;
+    }
     /* Without a status, a new thread's state starts out under its creator's id, and frameless. */
     if (!thread_is_ours(walk) || (!walk->layout.thread_status && !thread_top_frame(walk)))
         return false;
-    /* Inside a subinterpreter, the state in use is the one entered deepest in our C stack. */
-    if (search->several_interps && !walk->layout.thread_status && walk->layout.thread_cframe)
-        rank = THREAD_FIELD(__u64, walk, thread_cframe) - walk->target.stack_pointer;
-    if (!search->best || rank < search->best_rank) {
-        search->best = state;
-        search->best_rank = rank;
-    }
-    return rank == 0;
+    if (search->several_interps && ids_may_mislead(walk))
+        return consider_by_gil(walk, state);
+    search->best = state;
+    return true;
 }
 
 static long search_step(__u32 index, struct loop *loop)
@@ -106,6 +154,8 @@ static long search_step(__u32 index, struct loop *loop)
 
 INLINE enum walk_result search_missed(struct walk *walk, struct thread_memo *memo, __u64 head)
 {
+    if (walk->fault_address >= LOWEST_MAPPING)
+        return WALK_FAULT;
     if (!walk->search.finished) {
         memo->resume_at = walk->search.next;
         return WALK_SEARCH_UNFINISHED;
@@ -123,6 +173,7 @@ STEP int thread_search(struct walk *walk, struct thread_memo *memo, __u64 interp
 
     if (!walk || !memo)
         return WALK_FAULT;
+    walk->fault_address = 0;
     first = target_word(walk, interp + walk->layout.interp_threads);
     /* New states go to the head of the list, so while that stays, a miss stays a miss. */
     head = hash_pair(first, first ? target_word(walk, first + walk->layout.thread_serial) : 0);
@@ -142,6 +193,12 @@ STEP int thread_search(struct walk *walk, struct thread_memo *memo, __u64 interp
     env_loop(walk, SEARCH_BUDGET, search_step);
     if (!walk->search.best)
         return search_missed(walk, memo, head);
+    /* A state that was passed over could be the one in use. */
+    if (walk->search.ambiguous || !walk->search.finished)
+        return WALK_SEARCH_UNFINISHED;
+    /* What lies between the stack pointer and a cframe of our own is on our stack too. */
+    if (walk->search.nearest && walk->search.best_depth < DEEPEST_C_STACK)
+        walk->search.best = walk->search.nearest;
     if (!thread_read(walk, walk->search.best) || !thread_is_linked(walk, walk->search.best))
         return WALK_SEARCH_UNFINISHED;
     memo->state = walk->search.best;
@@ -170,12 +227,10 @@ STEP int thread_find(struct walk *walk, struct thread_memo *memo)
     if (!walk || !memo)
         return WALK_FAULT;
     if (!target_read(walk, &newest, 8, 8, walk->target.runtime + walk->layout.runtime_interpreters))
-        return WALK_NO_RUNTIME;
+        return WALK_FAULT;
     if (!newest)
         return WALK_NO_RUNTIME;
-    /* Only a status says which of a thread's states is in use. */
-    known =
-        memo->state && (walk->layout.thread_status || (newest == memo->interp && !memo->interp_id));
+    known = memo->state && (!ids_may_mislead(walk) || (newest == memo->interp && !memo->interp_id));
     known = known && thread_still_ours(walk, memo);
     walk->top_frame = known ? thread_top_frame(walk) : 0;
     if (!known || (!walk->top_frame && !walk->layout.thread_status)) {

@@ -14,7 +14,7 @@ WITH_HEADERS = [name for name in FIRST_PATCHES if name != "3.7.0"]
 
 def effective(text):
     """A table without what a patch release may move because it says so in _Py_DebugOffsets."""
-    values = dict(re.findall(r"\.(\w+) = (\w+),", text))
+    values = dict(re.findall(r"\.(\w+) = (\S+),", text))
     # Only a starting point: the binary is searched around it.
     values.pop("runtime_next_serial", None)
     for field, position, was in re.findall(r"DESCRIBED\((\w+), (\d+), (\d+)\)", text):

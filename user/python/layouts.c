@@ -1,6 +1,7 @@
 #include "python/layouts.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>

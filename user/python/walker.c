@@ -7,7 +7,7 @@
 #include "base/macros.h"
 #include "bpf/walk/walk.h"
 
-static const size_t part_limits[PART_COUNT] = {1 << 20, 1 << 20, 16 << 20};
+static const size_t part_limits[PART_COUNT] = {128 << 10, 128 << 10, 16 << 20};
 
 struct walker {
     struct walk walk; /* first, so that the env_ functions can find the rest */

@@ -7,6 +7,11 @@
 
 #include "python/layouts.h"
 
+/* Text formats spell out every frame, so long names must not be multiplied by a deep stack. */
+enum {
+    MAX_STACK_TEXT = 1 << 20
+};
+
 enum flaw {
     FLAW_NO_PYTHON = 1 << 0,
     FLAW_UNKNOWN = 1 << 1,
@@ -108,6 +113,8 @@ static bool has_started(const struct python_code *code, uint32_t flags, int32_t 
 static int push_stack(struct naming *naming, const struct catalog *catalog,
                       const struct catalog_stack *stack, int32_t leaf_offset)
 {
+    size_t text = 0;
+
     for (size_t i = 0; i < stack->depth; i++) {
         const struct python_code *code = &catalog_code_at(catalog, stack->frames[i].code)->code;
         int32_t offset = i ? stack->frames[i].offset : leaf_offset;
@@ -120,7 +127,8 @@ static int push_stack(struct naming *naming, const struct catalog *catalog,
             naming->depth = 0;
             return push_marker(naming, FLAW_UNKNOWN);
         }
-        if (naming->depth == MAX_DEPTH)
+        text += code->name.size + code->path.size;
+        if (naming->depth == MAX_DEPTH || text > MAX_STACK_TEXT)
             return push_marker(naming, FLAW_TRUNCATED);
         if ((err = push_code(naming, code, offset)))
             return err;

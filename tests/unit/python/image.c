@@ -1,5 +1,6 @@
 #include "unit/python/image.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -101,6 +101,45 @@ static void tells_apart_code_that_differs_only_in_its_lines(void **state)
     }
 }
 
+static void tells_apart_long_parts_that_differ_in_one_byte(void **state)
+{
+    static char path[10001];
+
+    (void)state;
+    EACH_IMAGE(image, 11, 11) {
+        static const size_t places[] = {0, 4095, 4096, 9000, 9983, 9984, 9991, 9992};
+        uint64_t job;
+
+        memset(path, 'x', 9993);
+        job = image_code(image, "job", path, 10);
+        image_call_from_c(image, job);
+        for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+            assert_steady(image, "job:11");
+            path[places[i]] = 'y';
+            image_recycle(image, job, "job", path, 10);
+            assert_steady(image, "job:11");
+            assert_string_equal(image_leaf_path(image), path);
+        }
+    }
+}
+
+static void cuts_a_stack_whose_text_would_be_huge(void **state)
+{
+    static char name[100001];
+
+    (void)state;
+    memset(name, 'n', sizeof(name) - 1);
+    EACH_IMAGE(image, 13, 13) {
+        uint64_t recursive = code(image, name);
+
+        start_main(image);
+        for (int i = 0; i < 500; i++)
+            image_call(image, recursive);
+        assert_memory_equal(image_sample(image), "[truncated] nnn", 15);
+        assert_in_range(image->text.size, 900000, 1100000);
+    }
+}
+
 /* After Py_Finalize and a new start, addresses, serials and the generation can all repeat. */
 static void trusts_no_counter_in_an_embedded_interpreter(void **state)
 {
@@ -363,6 +402,53 @@ static void does_not_take_over_the_state_of_a_dead_thread(void **state)
     }
 }
 
+static void a_thread_state_that_is_not_resident_is_a_fault(void **state)
+{
+    (void)state;
+    EACH_IMAGE(image, 7, 15) {
+        const uint64_t starts[] = {image->runtime, image->interp, image->thread};
+
+        start_main(image);
+        for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+            assert_steady(image, "main:11");
+            image->absent_start = starts[i];
+            image->absent_end = starts[i] + (i ? 8192 : 4096);
+            assert_steady(image, "[unknown]");
+            assert_int_equal(image->result, WALK_FAULT);
+            assert_in_range(image->walk->fault_address, image->absent_start, image->absent_end);
+            image->absent_end = 0;
+        }
+    }
+}
+
+/* Another thread runs in a subinterpreter that we created, in the state that has our id. */
+static void is_not_given_the_stack_of_a_borrowed_state(void **state)
+{
+    (void)state;
+    EACH_IMAGE(image, 7, 12) {
+        const struct python_layout *layout = &image->layout;
+        uint64_t ours = image->thread, main_interp = image->interp, borrowed;
+        uint64_t stack = image->walk->target.stack_pointer;
+
+        start_main(image);
+        image->interp = image_alloc(image, 8192);
+        image_set(image, image->interp + layout->interp_next, main_interp, 8);
+        image_set(image, image->interp + layout->interp_id, 1, 8);
+        image_set(image, image->runtime + layout->runtime_interpreters, image->interp, 8);
+        image->thread = borrowed = image_add_thread(image, image->walk->target.thread_pointer);
+        image->c_stack_top = stack - 4096;
+        image_call_from_c(image, code(image, "borrower"));
+        if (minor == 10) {
+            image_set(image, ours + layout->thread_cframe, stack + 64, 8);
+            image_set(image, borrowed + layout->thread_cframe, stack - 64, 8);
+        } else if (minor < 10) {
+            assert_string_equal(image_sample(image), "[unknown]");
+            image_set(image, image->runtime + layout->runtime_current_thread, ours, 8);
+        }
+        assert_steady(image, "main:11");
+    }
+}
+
 static void forgets_old_epochs_and_misses_nothing(void **state)
 {
     (void)state;
@@ -430,6 +516,10 @@ int main(void)
         cmocka_unit_test(passes_over_a_new_state_that_has_its_creators_id),
         cmocka_unit_test(drops_a_state_that_was_freed),
         cmocka_unit_test(does_not_take_over_the_state_of_a_dead_thread),
+        cmocka_unit_test(tells_apart_long_parts_that_differ_in_one_byte),
+        cmocka_unit_test(cuts_a_stack_whose_text_would_be_huge),
+        cmocka_unit_test(a_thread_state_that_is_not_resident_is_a_fault),
+        cmocka_unit_test(is_not_given_the_stack_of_a_borrowed_state),
         cmocka_unit_test(forgets_old_epochs_and_misses_nothing),
         cmocka_unit_test(survives_random_damage),
     };
