@@ -19,6 +19,7 @@
     X(LOST_UNSUPPORTED, "lost_unsupported_python")    \
     X(LOST_OVERLOAD, "lost_overload")                 \
     X(CHILDREN_NOT_FOLLOWED, "children_not_followed") \
+    X(UNREAD, "ticks_on_unread_binaries")             \
     X(ENROLMENTS, "enrolments")                       \
     X(THREAD_SEARCHES, "thread_searches")             \
     X(CHUNK_COPIES, "chunk_copies")                   \

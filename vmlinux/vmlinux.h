@@ -179,6 +179,8 @@ struct task_struct {
     int pid;
     int tgid;
     struct task_struct *group_leader;
+    struct task_struct *real_parent;
+    struct completion *vfork_done;
     struct pid *thread_pid;
     __u64 start_time;
     char comm[16];

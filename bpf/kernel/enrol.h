@@ -183,6 +183,7 @@ STEP int enrol(struct walk *walk, struct process *process)
         launcher = exe->kind == BINARY_LAUNCHER;
         debug_slot = exe->debug_slot ? bias + exe->debug_slot : 0;
     }
+    process->unread = !exe || launcher;
     if (enrol_in_library(walk, process, debug_slot, launcher) || process->unsupported)
         return 0;
     /* A process can spend all its time outside the interpreter, so a miss proves nothing. */

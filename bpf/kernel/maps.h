@@ -21,6 +21,8 @@ struct process {
     __u64 selection_key;
     __u64 executable_pages;
     __u64 announced;
+    __u64 title; /* a hash of its arguments and cgroups */
+    __u64 next_title_check_ns;
     __u64 next_request_ns;
     __u32 knowledge;
     __u32 pid; /* in our namespace; 0 if outside it */
@@ -31,6 +33,7 @@ struct process {
     bool running; /* the last walk found an interpreter */
     bool started; /* any walk has */
     bool unsupported;
+    bool unread; /* user space has yet to read its executable, or its launcher's library */
     bool recheck_library;
 };
 

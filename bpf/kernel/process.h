@@ -7,6 +7,8 @@
 enum {
     FIRST_REQUEST_GAP_NS = 2 * 1000 * 1000,
     MOST_REQUEST_DOUBLINGS = 10,
+    TITLE_CHECK_GAP_NS = 100 * 1000 * 1000,
+    TITLE_WORDS = 16,
 };
 
 /* For the current task. */
@@ -73,6 +75,29 @@ INLINE bool process_may_request(struct process *process, __u64 now_ns)
     if (process->requests < MOST_REQUEST_DOUBLINGS)
         process->requests++;
     return true;
+}
+
+/* Workers rename themselves after the fork, and a process can be moved to another cgroup. */
+STEP int process_check_title(struct process *process, __u64 now_ns)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 words[TITLE_WORDS] = {0};
+    __u64 size = task->mm->arg_end - task->mm->arg_start;
+    __u64 hash = hash_pair(task->cgroups->dfl_cgrp->kn->id, size);
+
+    if (!process)
+        return 0;
+    process->next_title_check_ns = now_ns + TITLE_CHECK_GAP_NS;
+    OPAQUE(size);
+    if (size > sizeof(words))
+        size = sizeof(words);
+    OPAQUE(size);
+    if (bpf_probe_read_user(words, size, (void *)task->mm->arg_start))
+        return 0;
+    for (int i = 0; i < TITLE_WORDS; i++)
+        hash = hash_mix(hash, words[i]);
+    process->title = hash;
+    return 0;
 }
 
 /* Sends the current process's names while it is still there to have them. */

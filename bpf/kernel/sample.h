@@ -82,8 +82,12 @@ STEP int sample_send(struct walk *walk, __u32 tid, int result)
 /* The process record must precede the records that belong to it. */
 INLINE bool announce_once(struct walk *walk, struct process *process)
 {
-    __u64 announcement = hash_pair(walk->target.process + walk->layout_id, walk->target.epoch);
+    __u64 announcement;
 
+    if (walk->target.now_ns >= process->next_title_check_ns)
+        process_check_title(process, walk->target.now_ns);
+    announcement =
+        hash_pair(walk->target.process + walk->layout_id + process->title, walk->target.epoch);
     if (process->announced != announcement && process_announce(walk, process->pid))
         return false;
     process->announced = announcement;
@@ -165,11 +169,14 @@ INLINE void sample_current_task(void)
 
     if ((task->flags & (PF_KTHREAD | PF_EXITING)) || !task->mm)
         return;
+    /* Until it execs, a vfork child runs on its parent's stack, so its time is the parent's. */
+    if (task->vfork_done && task->real_parent->mm == task->mm)
+        task = task->real_parent;
     process = process_if_selected(task);
     if (!process)
         return;
     due = enrol_is_due(process, task);
-    if (!due && !process->enrolment && !process->unsupported) {
+    if (!due && !process->enrolment && !process->unsupported && !process->unread) {
         /* Samples from before the last change to its code were not of Python. */
         process->missed = 0;
         return;
@@ -179,10 +186,12 @@ INLINE void sample_current_task(void)
         return;
     if (due)
         enrol(walk, process);
-    if (process->enrolment)
+    if (process->enrolment) {
         sample_within_budget(walk, process);
-    else if (process->unsupported)
+    } else if (process->unsupported) {
         walk->counters[COUNT_LOST_UNSUPPORTED]++;
-    else
+    } else {
         process->missed++;
+        walk->counters[COUNT_UNREAD] += process->unread;
+    }
 }

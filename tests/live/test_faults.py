@@ -1,5 +1,6 @@
 """Bad input and faults: one line with the cause and the remedy, and nothing lost."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import WORKLOADS, parse_folded, python
-from support.live import RATE, total, wait_for_cpu
+from support.live import RATE, total, wait_for, wait_for_cpu
 from support.spin import assert_spinning
 
 USAGE, FAILURE = 2, 1
@@ -163,3 +164,24 @@ def test_an_unknown_version_is_refused_by_name_and_the_run_goes_on(lab, future_p
     assert "3.99" in result.stderr
     assert total(result.of(stranger.pid)) == 0
     assert_spinning(result.of(spinner.pid))
+
+
+def test_stats_may_not_replace_the_profile(lab, spinner):
+    result = lab.run("-p", spinner.pid, "-d", 1, "-o", "same", "--stats", "./same")
+    result.assert_refused(1, "--stats", "same")
+
+
+def test_a_stalled_reader_does_not_make_it_deaf_to_signals(lab, spinner):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)))
+    profiler = lab.profiler("-p", spinner.pid, "-F", RATE, stdout=writer).wait_until_sampling()
+    wait_for_cpu([spinner.pid])
+
+    def ended_after_a_signal():
+        profiler.process.terminate()
+        return profiler.process.poll() is not None
+
+    wait_for(ended_after_a_signal, "the profiler to give up")
+    assert profiler.process.returncode == -signal.SIGALRM
+    os.close(reader)
+    os.close(writer)

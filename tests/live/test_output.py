@@ -60,9 +60,9 @@ def test_summary_and_stats_agree_with_the_profile(lab, spinner):
     assert result.stats["processes"] == 1
     summary = result.stderr
     assert re.search(rf"Samples: {total(result.stacks)} kept.*, \d+ lost", summary)
-    assert "Saw 1 Python process " in summary
+    assert "Sampled 1 Python process " in summary
     assert re.search(rf"inner.*spin\.py:{SPIN_FRAMES[-1].line}\b", summary)
-    assert re.search(r"Own cost: [\d.]+% of one CPU", summary)
+    assert re.search(r"Own cost while sampling: [\d.]+% of one CPU", summary)
     assert "\r" not in summary and "\x1b" not in summary
 
 

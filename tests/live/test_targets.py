@@ -4,8 +4,9 @@ import signal
 import time
 
 import pytest
+from support import WORKLOADS
 from support.live import RATE, read_line, total, wait_for_cpu
-from support.spin import SPIN, assert_spinning
+from support.spin import SPIN, SPIN_FRAMES, assert_spinning
 
 
 def test_pids_cover_those_processes_and_no_other(lab, any_python):
@@ -107,3 +108,24 @@ def test_rate_is_samples_for_each_second_of_cpu(lab, any_python, flags, rate):
     lab.profiler(*flags, "-o", out, "--", any_python, "-B", SPIN, seconds).finish()
     counts = [line.rpartition(" ")[2] for line in out.read_text().splitlines() if "outer (" in line]
     assert sum(map(int, counts)) == pytest.approx(rate * seconds, rel=0.35)
+
+
+def test_a_command_is_followed_until_its_children_end(lab, any_python):
+    result = lab.launch("sh", "-c", f'"{any_python}" -B "{SPIN}" 0.3 &')
+    assert total(stack for stack in result.stacks if stack.frames == SPIN_FRAMES) > 0.2 * RATE
+
+
+def test_a_new_title_is_noticed(lab, any_python):
+    result = lab.launch(any_python, "-B", WORKLOADS / "renamed.py")
+    renamed = total(stack for stack in result.stacks if stack.command == "worker")
+    assert 0.4 < renamed / total(result.stacks) < 0.75
+
+
+def test_samples_missed_while_a_binary_waits_to_be_read_are_counted(lab, any_python):
+    profiler = lab.profiler("-a", "-F", RATE).wait_until_sampling()
+    profiler.process.send_signal(signal.SIGSTOP)
+    target = lab.workload(any_python, "spin.py")
+    wait_for_cpu([target.pid], 0.3)
+    profiler.process.send_signal(signal.SIGCONT)
+    wait_for_cpu([target.pid], 0.3)
+    assert profiler.stop().stats["lost_before_enrolment"] > 0.2 * RATE

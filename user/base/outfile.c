@@ -150,6 +150,15 @@ int outfile_open(const char *path, struct outfile **out)
     return 0;
 }
 
+bool outfile_collides(const struct outfile *a, const struct outfile *b)
+{
+    struct stat first, second;
+
+    return fstat(a->dir_fd, &first) == 0 && fstat(b->dir_fd, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino &&
+           strcmp(a->name, b->name) == 0;
+}
+
 FILE *outfile_stream(struct outfile *file)
 {
     return file->stream;

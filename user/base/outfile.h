@@ -1,6 +1,7 @@
 /* An output that replaces its file whole or not at all. Pipes and devices are written in place. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdio.h>
 
 struct outfile;
@@ -10,6 +11,8 @@ struct outfile;
  * calling user. Logs nothing.
  */
 int outfile_open(const char *path, struct outfile **out);
+/* Whether committing one would replace the other. */
+bool outfile_collides(const struct outfile *a, const struct outfile *b);
 FILE *outfile_stream(struct outfile *file);
 /* Puts what was written in place, or reports the first write that failed. */
 int outfile_commit(struct outfile *file);

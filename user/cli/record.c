@@ -23,6 +23,7 @@ enum {
     /* Each wake-up costs as much as ten samples, so they are as rare as the display allows. */
     QUIET_POLL_MS = 1000,
     PROGRESS_POLL_MS = 250,
+    WRITE_GRACE_SECONDS = 5,
     PARSED_AND_DONE = 1,
 };
 
@@ -177,12 +178,23 @@ static bool take_signal(struct record *record)
     return true;
 }
 
+/* Says once why we go on, if the command's children outlive it by more than a moment. */
+static void note_orphans(struct record *record, uint64_t *since_ns)
+{
+    if (!*since_ns && launch_has_ended(&record->launch))
+        *since_ns = clock_monotonic_ns();
+    if (*since_ns && *since_ns < clock_monotonic_ns() - NS_PER_SECOND) {
+        log_info("the command has ended, but its children have not; Ctrl-C stops");
+        *since_ns = UINT64_MAX;
+    }
+}
+
 static int sample_until_done(struct record *record, struct session *session)
 {
     /* A command has the terminal to itself. */
     bool progress = isatty(STDERR_FILENO) && log_enabled(LOG_LEVEL_INFO) && !record->command;
     uint64_t end_ns = record->duration_ns ? clock_monotonic_ns() + record->duration_ns : UINT64_MAX;
-    uint64_t now_ns;
+    uint64_t now_ns, orphaned_ns = 0;
     int result = 0;
 
     if (progress)
@@ -195,11 +207,12 @@ static int sample_until_done(struct record *record, struct session *session)
             session_stats(session, &stats);
             summary_progress(&stats, record->duration_ns);
         }
-        result = session_poll(session, record->signals,
-                              (int)MIN(left_ms, progress ? PROGRESS_POLL_MS : QUIET_POLL_MS));
-        if (result < 0 || (result && take_signal(record)) ||
-            (record->command ? launch_has_ended(&record->launch) : session_targets_ended(session)))
+        result = session_poll(
+            session, record->signals,
+            (int)MIN(left_ms, progress || orphaned_ns ? PROGRESS_POLL_MS : QUIET_POLL_MS));
+        if (result < 0 || (result && take_signal(record)) || session_targets_ended(session))
             break;
+        note_orphans(record, &orphaned_ns);
     }
     session_stop(session);
     if (progress)
@@ -251,14 +264,56 @@ static int write_results(struct record *record, struct session *session)
     return err;
 }
 
+static void give_up_soon(int signal)
+{
+    static volatile sig_atomic_t asked;
+
+    (void)signal;
+    if (!asked)
+        alarm(WRITE_GRACE_SECONDS);
+    asked = true;
+}
+
+/* A write to a stalled pipe must not make us deaf, yet a repeated signal must not lose the profile.
+ */
+static int write_interruptibly(struct record *record, struct session *session)
+{
+    sigset_t stopping;
+    int err;
+
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGINT);
+    sigaddset(&stopping, SIGTERM);
+    signal(SIGINT, give_up_soon);
+    signal(SIGTERM, give_up_soon);
+    sigprocmask(SIG_UNBLOCK, &stopping, NULL);
+    err = write_results(record, session);
+    sigprocmask(SIG_BLOCK, &stopping, NULL);
+    alarm(0);
+    return err;
+}
+
+static int open_stats(struct record *record)
+{
+    int err = record->stats_path ? output_open_file(record->stats_path, &record->stats_file) : 0;
+
+    for (size_t i = 0; record->stats_file && i < record->outputs.count; i++) {
+        if (outfile_collides(record->stats_file, record->outputs.items[i].file)) {
+            log_error("--stats would replace the profile in '%s'; give it a file of its own",
+                      record->stats_path);
+            return -EEXIST;
+        }
+    }
+    return err;
+}
+
 static int run(struct record *record)
 {
     struct session *session = NULL;
     int err;
 
     outputs_add_default(&record->outputs, !record->command);
-    if ((err = outputs_open(&record->outputs)) ||
-        (record->stats_path && (err = output_open_file(record->stats_path, &record->stats_file))))
+    if ((err = outputs_open(&record->outputs) ?: open_stats(record)))
         return err;
     record->signals = catch_signals();
     if (record->command &&
@@ -273,7 +328,7 @@ static int run(struct record *record)
     err = launch_release(&record->launch);
     if (!err) {
         err = sample_until_done(record, session);
-        err = write_results(record, session) ?: err;
+        err = write_interruptibly(record, session) ?: err;
     }
     session_free(session);
     return err;

@@ -12,6 +12,7 @@
 #define CLEAR_LINE "\r\033[K"
 enum {
     HOTTEST_LINES = 5,
+    FEW_TICKS = 16,
     SHOWN_TEXT_MAX = 300
 };
 
@@ -86,7 +87,8 @@ static void append_samples(struct buffer *text, const struct stats *stats)
     const uint64_t *value = stats->values;
     const char *separator = " (";
 
-    buffer_printf(text, "Saw %" PRIu64 " Python process%s in %.1f s.\nSamples: %" PRIu64 " kept",
+    buffer_printf(text,
+                  "Sampled %" PRIu64 " Python process%s in %.1f s.\nSamples: %" PRIu64 " kept",
                   value[STAT_PROCESSES], value[STAT_PROCESSES] == 1 ? "" : "es",
                   seconds(value[STAT_DURATION_NS]), value[STAT_KEPT]);
     if (value[STAT_UNKNOWN] || value[STAT_TRUNCATED])
@@ -110,7 +112,7 @@ void summary_print(const struct stats *stats, const struct profile *profile)
 
     append_samples(&text, stats);
     append_hottest(&text, profile);
-    buffer_printf(&text, "Own cost: %.3f%% of one CPU",
+    buffer_printf(&text, "Own cost while sampling: %.3f%% of one CPU",
                   100 * cost_ns / (double)MAX(value[STAT_DURATION_NS], 1));
     if (value[COUNT_SAMPLES])
         buffer_printf(&text, ", %.1f us a sample (%.1f in BPF)",
@@ -138,6 +140,8 @@ static const char *why_empty(const struct stats *stats)
     if (stats->values[STAT_PYTHONS])
         return "Python was found, but it was idle or ended between two ticks; only time on a CPU "
                "is sampled, so give it work or raise -F";
+    if (stats->values[COUNT_UNREAD] > FEW_TICKS && !stats->values[STAT_INSPECTIONS_REFUSED])
+        return "the programs that ran were gone before we could read them; record for longer";
     if (stats->values[STAT_INSPECTIONS_REFUSED])
         return "some processes could not be read; run 'pybpfprof doctor' as root to see why";
     return "no Python ran in the target; 'pybpfprof doctor' lists the Pythons that we can see (in "

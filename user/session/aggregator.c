@@ -26,7 +26,7 @@ struct named_stack {
 
 struct label_key {
     uint64_t process;
-    uint64_t version;
+    uint64_t revision;
     uint64_t tid;
     char thread_name[TASK_NAME_SIZE];
 };
@@ -223,7 +223,7 @@ static int make_labels(struct profile *profile, const struct catalog_process *pr
 static int find_labels(struct aggregator *aggregator, const struct catalog_process *process,
                        const struct sample_record *sample, uint32_t *labels)
 {
-    struct label_key key = {.process = sample->head.process, .version = process->layout->version};
+    struct label_key key = {.process = sample->head.process, .revision = process->revision};
     uint32_t *known;
 
     if (aggregator->opts.threads) {

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "proc/proc.h"
 
 void catalog_init(struct catalog *catalog)
@@ -58,6 +61,7 @@ int catalog_add_process(struct catalog *catalog, const struct process_record *re
         return -ENOMEM;
     process->pid = (pid_t)record->pid;
     process->layout = layout;
+    process->revision = XXH3_64bits_withSeed(record->data, size - fixed, layout->version);
     memcpy(process->name, record->name, TASK_NAME_SIZE);
     buffer_clear(&process->command);
     proc_join_arguments(&process->command, record->data, record->command_size);

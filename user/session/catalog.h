@@ -8,6 +8,7 @@
 struct catalog_process {
     pid_t pid;
     const struct python_layout *layout;
+    uint64_t revision; /* differs when any of the names below does */
     struct buffer command;
     char name[TASK_NAME_SIZE + 1];
     char container[CONTAINER_ID_LENGTH + 1]; /* empty outside any */
