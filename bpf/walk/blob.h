@@ -75,45 +75,35 @@ INLINE __u64 hash_bytes(__u64 hash, const __u8 *bytes, __u64 size, __u64 max)
 }
 
 /* Hashes the next piece of walk->blob, in two independent chains for speed. */
-STEP int blob_hash_piece(struct walk *walk)
-{
-    __u64 size, even, odd = 0;
-
-    if (!walk)
-        return false;
-    size = walk->blob.size < HASH_PIECE ? walk->blob.size : HASH_PIECE;
-    if (!target_read(walk, walk->contents, size, HASH_PIECE, walk->blob.data))
-        return false;
-    even = walk->blob.hash;
-    for (__u64 at = 0; at < HASH_PIECE && at + 16 <= size; at += 16) {
-        even = hash_mix(even, LOAD(__u64, walk->contents + at));
-        odd = hash_mix(odd, LOAD(__u64, walk->contents + at + 8));
-    }
-    walk->blob.hash = hash_mix(even, odd);
-    return true;
-}
-
 static long hash_step(__u32 index, struct loop *loop)
 {
     struct walk *walk = loop->walk;
     __u64 size = walk->blob.size < HASH_PIECE ? walk->blob.size : HASH_PIECE;
-    __u64 tail = size & (HASH_PIECE - 16);
+    __u64 even = walk->blob.hash, odd = 0, pairs = size & ~15ULL, at = 0;
 
     (void)index;
-    if (!blob_hash_piece(walk))
+    if (!target_read(walk, walk->contents, size, HASH_PIECE, walk->blob.data))
         return LOOP_STOP;
-    OPAQUE(tail);
-    walk->blob.hash =
-        hash_bytes(walk->blob.hash, walk->contents + tail % HASH_PIECE, size % 16, 16);
     walk->blob.data += size;
     walk->blob.size -= size;
+    OPAQUE(pairs);
+    for (; at < HASH_PIECE && at < pairs; at += 16) {
+        even = hash_mix(even, LOAD(__u64, walk->contents + at));
+        odd = hash_mix(odd, LOAD(__u64, walk->contents + at + 8));
+    }
+    OPAQUE(at);
+    walk->blob.hash =
+        hash_bytes(hash_mix(even, odd), walk->contents + at % HASH_PIECE, size % 16, 16);
     return LOOP_NEXT;
 }
 
-/* For contents that did not come with the header. What the budget cannot cover stays unproved. */
-STEP int blob_hash_rest(struct walk *walk)
+/*
+ * For contents that did not come with the header. What the budget cannot cover stays unproved.
+ * Inline, as this is the deepest call of the walk and BPF allows eight frames.
+ */
+INLINE bool blob_hash_rest(struct walk *walk)
 {
-    if (!walk || walk->blob.size > HASH_BUDGET - walk->hashed_bytes)
+    if (walk->blob.size > HASH_BUDGET - walk->hashed_bytes)
         return false;
     walk->hashed_bytes += walk->blob.size;
     env_loop(walk, (walk->blob.size + HASH_PIECE - 1) / HASH_PIECE, hash_step);
