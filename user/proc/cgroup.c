@@ -135,6 +135,43 @@ bool cgroup_name_container(const char *name, size_t size, char id[CONTAINER_ID_L
     return false;
 }
 
+bool cgroup_name_pod(const char *name, size_t size, char uid[POD_UID_LENGTH + 1])
+{
+    const char *end = name + size, *at = memmem(name, size, "-pod", strlen("-pod"));
+    char found[POD_UID_LENGTH + 1] = "";
+    size_t length = 0;
+
+    /* The cgroupfs driver writes podUID, and the systemd one kubepods-QOS-podUID.slice. */
+    if (at && memmem(name, at - name, "kubepods", strlen("kubepods")))
+        at += strlen("-pod");
+    else if (size > strlen("pod") && memcmp(name, "pod", strlen("pod")) == 0)
+        at = name + strlen("pod");
+    else
+        return false;
+    for (; at < end && *at != '.'; at++) {
+        if (length == POD_UID_LENGTH || !*at || !strchr(HEX_DIGITS "-_", *at))
+            return false;
+        found[length++] = *at == '_' ? '-' : *at;
+    }
+    if (length != POD_UID_LENGTH && length != STATIC_POD_UID_LENGTH)
+        return false;
+    memcpy(uid, found, sizeof(found));
+    return true;
+}
+
+bool cgroup_name_is_unit(const char *name, size_t size)
+{
+    static const char *const endings[] = {".service", ".scope"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
+        size_t length = strlen(endings[i]);
+
+        if (size > length && memcmp(name + size - length, endings[i], length) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int take_container(const char *root, const char *prefix, struct cgroup_ref *out)
 {
     char *roots[] = {(char *)root, NULL};

@@ -8,7 +8,9 @@
 #include <sys/types.h>
 
 enum {
-    CONTAINER_ID_LENGTH = 64
+    CONTAINER_ID_LENGTH = 64,
+    POD_UID_LENGTH = 36,
+    STATIC_POD_UID_LENGTH = 32, /* a hash of the manifest */
 };
 
 struct cgroup_ref {
@@ -26,5 +28,9 @@ int cgroup_legacy_hierarchy(void);
 
 /* Whether one component of a cgroup path is a container's, and if so its id. */
 bool cgroup_name_container(const char *name, size_t size, char id[CONTAINER_ID_LENGTH + 1]);
+/* Whether one component of a cgroup path is a Kubernetes pod's, and if so its UID. */
+bool cgroup_name_pod(const char *name, size_t size, char uid[POD_UID_LENGTH + 1]);
+/* Whether one component of a cgroup path is a systemd service or scope. */
+bool cgroup_name_is_unit(const char *name, size_t size);
 /* The innermost container that a live process is in. */
 bool cgroup_process_container(pid_t pid, char id[CONTAINER_ID_LENGTH + 1]);

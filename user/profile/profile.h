@@ -18,6 +18,8 @@
 #define PROFILE_LABEL_TID "tid"
 #define PROFILE_LABEL_THREAD "thread"
 #define PROFILE_LABEL_CONTAINER "container_id"
+#define PROFILE_LABEL_POD_UID "pod_uid"
+#define PROFILE_LABEL_UNIT "systemd_unit"
 #define PROFILE_LABEL_PYTHON "python_version"
 
 enum profile_kind {

@@ -96,6 +96,8 @@ static bool keeps_sample(const struct copier *copier, const struct profile_sampl
     size_t depth;
     const uint32_t *frames = profile_stack(copier->from, sample->stack, &depth);
 
+    if (copier->opts->left_out && copier->opts->left_out[sample->labels])
+        return false;
     for (size_t i = 0; copier->frame_matches && i < depth; i++)
         matches |= copier->frame_matches[frames[i]];
     return matches == MATCHES_INCLUDE;
@@ -183,6 +185,8 @@ static int copy_labels(struct copier *copier, uint32_t *id)
 
     if (!*known) {
         if (copy_new_labels(copier, *id, id))
+            return -ENOMEM;
+        if (copier->opts->relabel && copier->opts->relabel(copier->opts->context, copier->into, id))
             return -ENOMEM;
         *known = *id + 1;
     }

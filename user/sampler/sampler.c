@@ -286,6 +286,12 @@ int sampler_set_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id, bool se
     return select_key(sampler, sampler->bpf->maps.cgroup_rules, &cgroup_id, selected);
 }
 
+void sampler_clear_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id)
+{
+    bpf_map_delete_elem(bpf_map__fd(sampler->bpf->maps.cgroup_rules), &cgroup_id);
+    control(sampler)->selection_version++;
+}
+
 static int add_layout(struct sampler *sampler, const struct python_layout *layout, __u32 *id)
 {
     if (!intern_find(&sampler->layouts, layout, sizeof(*layout), id) &&

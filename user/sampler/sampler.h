@@ -39,6 +39,7 @@ bool sampler_pid_is_selected(const struct sampler *sampler, pid_t pid);
 bool sampler_has_selected_pids(const struct sampler *sampler);
 /* For a cgroup and all below it that have no rule of their own. */
 int sampler_set_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id, bool selected);
+void sampler_clear_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id);
 
 /* From now on, any process that uses the file `fd` is enrolled in the kernel. */
 int sampler_add_binary(struct sampler *sampler, int fd, const struct binary_facts *facts,

@@ -220,6 +220,16 @@ static int make_labels(struct profile *profile, const struct catalog_process *pr
     return err;
 }
 
+static int add_owners(struct profile *profile, const struct catalog_process *process,
+                      uint32_t *labels)
+{
+    if (process->pod[0])
+        return profile_set_label(profile, labels, PROFILE_LABEL_POD_UID, process->pod);
+    if (process->unit[0])
+        return profile_set_label(profile, labels, PROFILE_LABEL_UNIT, process->unit);
+    return 0;
+}
+
 static int find_labels(struct aggregator *aggregator, const struct catalog_process *process,
                        const struct sample_record *sample, uint32_t *labels)
 {
@@ -238,6 +248,7 @@ static int find_labels(struct aggregator *aggregator, const struct catalog_proce
     if (is_full(aggregator))
         return -ENOSPC;
     if (make_labels(aggregator->profile, process, &key, labels) ||
+        (aggregator->opts.owners && add_owners(aggregator->profile, process, labels)) ||
         !(known = table_put(&aggregator->labels, &key, sizeof(key))))
         return -ENOMEM;
     *known = *labels;

@@ -10,6 +10,7 @@ struct aggregator;
 struct aggregator_opts {
     struct profile_meta meta;
     bool threads;       /* label samples by thread */
+    bool owners;        /* label samples by pod and systemd unit */
     size_t limit_bytes; /* past this, samples of new stacks are counted as lost */
     struct stats *stats;
 };

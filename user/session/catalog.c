@@ -1,6 +1,7 @@
 #include "session/catalog.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,14 +39,20 @@ size_t catalog_bytes(const struct catalog *catalog)
            table_bytes(&catalog->stacks) + catalog->owned_bytes;
 }
 
-static void find_container(struct catalog_process *process, const char *names, size_t size)
+/* The innermost container and unit, but the outermost pod, which a pod cannot forge. */
+static void find_owners(struct catalog_process *process, const char *names, size_t size)
 {
-    process->container[0] = '\0';
+    process->container[0] = process->pod[0] = process->unit[0] = '\0';
     for (size_t at = 0, length; at < size; at += length + 1) {
         length = strnlen(names + at, size - at);
-        if (cgroup_name_container(names + at, length, process->container))
-            return;
+        if (!process->container[0])
+            cgroup_name_container(names + at, length, process->container);
+        cgroup_name_pod(names + at, length, process->pod);
+        if (!process->unit[0] && cgroup_name_is_unit(names + at, length))
+            snprintf(process->unit, sizeof(process->unit), "%.*s", (int)length, names + at);
     }
+    if (process->container[0] || process->pod[0])
+        process->unit[0] = '\0';
 }
 
 int catalog_add_process(struct catalog *catalog, const struct process_record *record, size_t size,
@@ -67,7 +74,7 @@ int catalog_add_process(struct catalog *catalog, const struct process_record *re
     proc_join_arguments(&process->command, record->data, record->command_size);
     if (!process->command.size)
         buffer_append_text(&process->command, process->name);
-    find_container(process, record->data + record->command_size, record->cgroups_size);
+    find_owners(process, record->data + record->command_size, record->cgroups_size);
     catalog->owned_bytes += process->command.capacity;
     return process->command.failed ? -ENOMEM : 0;
 }

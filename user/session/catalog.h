@@ -12,6 +12,8 @@ struct catalog_process {
     struct buffer command;
     char name[TASK_NAME_SIZE + 1];
     char container[CONTAINER_ID_LENGTH + 1]; /* empty outside any */
+    char pod[POD_UID_LENGTH + 1];            /* likewise */
+    char unit[CGROUP_NAME_MAX];              /* systemd's; empty in a container */
 };
 
 struct catalog_code {

@@ -73,6 +73,7 @@ static int build(struct session *session, const struct session_opts *opts)
     const struct decoder_opts decoder = {
         .aggregator = {.meta = {.kind = PROFILE_KIND_CPU, .period_ns = period_ns},
                        .threads = opts->threads,
+                       .owners = opts->owners,
                        .limit_bytes = opts->profile_limit_bytes ?: DEFAULT_PROFILE_LIMIT,
                        .stats = &session->stats},
         .catalog_limit_bytes = opts->catalog_limit_bytes ?: DEFAULT_CATALOG_LIMIT,
@@ -143,6 +144,16 @@ int session_poll(struct session *session, int wake_fd, int timeout_ms)
 bool session_targets_ended(const struct session *session)
 {
     return targets_ended(&session->targets, session->sampler);
+}
+
+int session_set_cgroup_rule(struct session *session, uint64_t cgroup_id, bool selected)
+{
+    return sampler_set_cgroup_rule(session->sampler, cgroup_id, selected);
+}
+
+void session_clear_cgroup_rule(struct session *session, uint64_t cgroup_id)
+{
+    sampler_clear_cgroup_rule(session->sampler, cgroup_id);
 }
 
 void session_stop(struct session *session)

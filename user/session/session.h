@@ -11,6 +11,7 @@ struct session_opts {
     struct target target;
     unsigned rate_hz;
     bool threads;     /* label samples by thread */
+    bool owners;      /* label samples by pod and systemd unit */
     unsigned without; /* enum walk_feature bits to switch off */
     bool allow_unsafe_kernel;
     /* 0 picks a default for each. */
@@ -30,6 +31,9 @@ void session_free(struct session *session);
  */
 int session_poll(struct session *session, int wake_fd, int timeout_ms);
 bool session_targets_ended(const struct session *session);
+/* For TARGET_RULES: the verdict on a cgroup and all below it that have none of their own. */
+int session_set_cgroup_rule(struct session *session, uint64_t cgroup_id, bool selected);
+void session_clear_cgroup_rule(struct session *session, uint64_t cgroup_id);
 /* Takes no more samples. */
 void session_stop(struct session *session);
 

@@ -53,6 +53,10 @@ int targets_resolve(struct targets *targets, const struct target *target, struct
             target->name, &targets->cgroup);
         settings->selection = SELECT_CGROUPS;
         settings->selected_hierarchy = targets->cgroup.hierarchy;
+    } else if (target->kind == TARGET_RULES) {
+        settings->selection = SELECT_CGROUPS;
+        settings->selected_hierarchy = target->rule_hierarchy;
+        settings->select_by_default = target->select_by_default;
     }
     return err;
 }
@@ -195,6 +199,8 @@ int targets_select(const struct targets *targets, struct sampler *sampler,
     case TARGET_CGROUP:
     case TARGET_CONTAINER:
         return sampler_set_cgroup_rule(sampler, targets->cgroup.id, true);
+    case TARGET_RULES:
+        return 0;
     default:
         inspect_all(discovery);
         return 0;

@@ -11,6 +11,7 @@ enum target_kind {
     TARGET_COMMAND, /* one pid, which has yet to exec */
     TARGET_CGROUP,
     TARGET_CONTAINER,
+    TARGET_RULES, /* cgroups, named while the session runs */
 };
 
 enum {
@@ -23,6 +24,8 @@ struct target {
     size_t pid_count;
     const char *name; /* of the cgroup or container */
     bool no_children;
+    int rule_hierarchy;     /* for TARGET_RULES; 0 is the unified one */
+    bool select_by_default; /* the verdict where no rule applies */
 };
 
 struct targets {
