@@ -1,0 +1,49 @@
+/* What the flags say of a pod: whether it is profiled, and which of its labels are copied. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/intern.h"
+#include "k8s/options.h"
+
+#define POLICY_ANNOTATION "pybpfprof/profile"
+
+enum {
+    /* Pyroscope takes 30 labels in all. */
+    MAX_POD_LABELS = 12,
+    LABEL_KEY_SIZE = 253 + 1 + 63 + 1,
+};
+
+enum verdict {
+    VERDICT_UNDECIDED,
+    VERDICT_EXCLUDED,
+    VERDICT_SELECTED,
+};
+
+struct copied_label {
+    char key[LABEL_KEY_SIZE];                     /* the pod's */
+    char name[sizeof("label_") + LABEL_KEY_SIZE]; /* the sample's */
+};
+
+struct policy {
+    struct intern namespaces;
+    struct intern excluded_namespaces;
+    struct flag_values selectors;
+    enum annotation_mode annotation;
+    struct copied_label labels[MAX_POD_LABELS];
+    size_t label_count;
+};
+
+/* `policy` starts zeroed. Logs bad options. */
+int policy_init(struct policy *policy, const struct workloads_opts *opts);
+void policy_free(struct policy *policy);
+
+/* Whether only named pods are profiled, and so no process outside a pod. */
+bool policy_is_allow_list(const struct policy *policy);
+/* Whether a pod's name and namespace are too little to select it by. */
+bool policy_needs_metadata(const struct policy *policy);
+bool policy_selects_all(const struct policy *policy);
+/* `namespace` and the pod's `metadata` are NULL where they are not known. */
+enum verdict policy_judge(const struct policy *policy, const char *namespace,
+                          const json_t *metadata);

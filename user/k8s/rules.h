@@ -1,0 +1,26 @@
+/* Gives the kernel a rule for the cgroup of each pod whose verdict is not the default one. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/intern.h"
+#include "k8s/pod_table.h"
+#include "session/session.h"
+
+/* Start from {0}. */
+struct rules {
+    char root[PATH_MAX];
+    int hierarchy;
+    bool select_by_default;
+    struct intern cgroups; /* the ids of those that have a rule */
+    uint64_t version;      /* of the pod table, at the last look */
+    uint64_t looked_ns;
+    uint64_t patience_ns; /* until the next look, if no pod changes */
+};
+
+/* -ENOENT unless `mount` holds cgroups of either version. */
+int rules_init(struct rules *rules, const char *mount, bool select_by_default);
+void rules_free(struct rules *rules);
+/* Walks the cgroups only if a pod has changed or is awaited, and at most once a second. */
+void rules_update(struct rules *rules, struct pod_table *pods, struct session *session,
+                  uint64_t now_ns);

@@ -1,0 +1,238 @@
+#include "k8s/watch.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "k8s/splitter.h"
+
+#define PODS_PATH "/api/v1/pods?fieldSelector=spec.nodeName%%3D%s&resourceVersion=%s"
+#define VERSION_CHARACTERS "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_."
+/* A watch that lasted this long was sound, however it ended. */
+#define SOUND_WATCH_NS (10 * NS_PER_SECOND)
+
+enum {
+    LIST_SECONDS = 60,
+    WATCH_SECONDS = 300,
+    GRACE_SECONDS = 30,
+    FIRST_PAUSE_MS = 250,
+    LONGEST_PAUSE_MS = 16000,
+    VERSION_SIZE = 64,
+};
+
+struct watch {
+    struct watch_opts opts;
+    struct api *api;
+    pthread_t thread;
+    char version[VERSION_SIZE]; /* to watch from; empty when a list is due */
+    struct buffer why;          /* the last request failed */
+    struct buffer logged;       /* the last such reason in the log, until we recover */
+    _Atomic uint64_t connected, lists, errors, pods_lost;
+};
+
+/* From one request, and until that ends. */
+struct stream {
+    struct watch *watch;
+    struct splitter splitter;
+};
+
+/* A fleet must not come back in step. The clock's low bits are random enough for that. */
+static int jitter(int span)
+{
+    return (int)(clock_monotonic_ns() / 1000 % (uint64_t)span);
+}
+
+static void take_version(struct watch *watch, const json_t *object)
+{
+    const json_t *metadata = json_object_get(object, "metadata");
+    const char *version = json_string_value(json_object_get(metadata, "resourceVersion")) ?: "";
+
+    if (strlen(version) >= VERSION_SIZE || version[strspn(version, VERSION_CHARACTERS)])
+        version = "";
+    snprintf(watch->version, sizeof(watch->version), "%s", version);
+}
+
+static void take_pod(struct watch *watch, const json_t *object, bool deleted)
+{
+    struct pod pod;
+
+    if (pod_parse(object, watch->opts.policy, &pod) ||
+        pod_table_put(watch->opts.pods, &pod, deleted, clock_monotonic_ns()))
+        watch->pods_lost++;
+}
+
+static void on_item(void *context, const json_t *object)
+{
+    take_pod(context, object, false);
+}
+
+static void on_event(void *context, const json_t *event)
+{
+    struct watch *watch = context;
+    const char *type = json_string_value(json_object_get(event, "type"));
+    const json_t *object = json_object_get(event, "object");
+
+    if (!watch->version[0])
+        return;
+    if (!type) {
+        watch->pods_lost++;
+    } else if (strcmp(type, "ERROR") == 0) {
+        /* Mostly 410: our version is older than the server remembers. A list cures any. */
+        log_debug("the pod watch ended with status %lld",
+                  (long long)json_integer_value(json_object_get(object, "code")));
+        watch->version[0] = '\0';
+    } else {
+        if (strcmp(type, "BOOKMARK") != 0)
+            take_pod(watch, object, strcmp(type, "DELETED") == 0);
+        take_version(watch, object);
+    }
+}
+
+static bool on_data(void *context, const char *data, size_t size)
+{
+    struct stream *stream = context;
+
+    splitter_feed(&stream->splitter, data, size);
+    return stream->splitter.list || stream->watch->version[0];
+}
+
+static void on_watching(void *context)
+{
+    struct watch *watch = ((struct stream *)context)->watch;
+
+    if (watch->logged.size)
+        log_info("the pod watch is connected");
+    buffer_clear(&watch->logged);
+    watch->connected = true;
+}
+
+static int list_pods(struct watch *watch)
+{
+    struct stream stream = {watch, {.list = true, .on_object = on_item, .context = watch}};
+    struct buffer path = {0};
+    struct api_request request = {
+        .timeout_seconds = LIST_SECONDS, .on_data = on_data, .context = &stream};
+    json_t *envelope;
+    int err;
+
+    /* Version 0 is served from the server's cache. Any other makes etcd read every pod there is. */
+    buffer_printf(&path, PODS_PATH, watch->opts.node, "0");
+    request.path = buffer_text(&path);
+    pod_table_begin_list(watch->opts.pods);
+    err = api_get(watch->api, &request, &watch->why);
+    envelope = err ? NULL : json_loads(buffer_text(&stream.splitter.envelope), 0, NULL);
+    take_version(watch, envelope);
+    if (watch->version[0]) {
+        pod_table_end_list(watch->opts.pods, clock_monotonic_ns());
+        watch->lists++;
+    } else if (!err) {
+        buffer_append_text(&watch->why, "the answer is not a list of pods; check --kube-api");
+        err = -EIO;
+    }
+    json_decref(envelope);
+    splitter_free(&stream.splitter);
+    buffer_free(&path);
+    return err;
+}
+
+static int follow_pods(struct watch *watch)
+{
+    struct stream stream = {watch, {.on_object = on_event, .context = watch}};
+    struct buffer path = {0};
+    int seconds = WATCH_SECONDS + jitter(WATCH_SECONDS), err;
+    struct api_request request = {.timeout_seconds = seconds + GRACE_SECONDS,
+                                  .on_accepted = on_watching,
+                                  .on_data = on_data,
+                                  .context = &stream};
+
+    buffer_printf(&path, PODS_PATH "&watch=1&allowWatchBookmarks=true&timeoutSeconds=%d",
+                  watch->opts.node, watch->version, seconds);
+    request.path = buffer_text(&path);
+    err = api_get(watch->api, &request, &watch->why);
+    watch->connected = false;
+    /* After a failure the server may be another, even one restored to before our version. */
+    if (err)
+        watch->version[0] = '\0';
+    splitter_free(&stream.splitter);
+    buffer_free(&path);
+    return err;
+}
+
+static void report_failure(struct watch *watch)
+{
+    watch->errors++;
+    /* Reasons hold timings, so their start has to do for telling a new one. */
+    if (strncmp(buffer_text(&watch->why), buffer_text(&watch->logged), strlen("status 000")) == 0)
+        return;
+    log_warning("cannot watch pods at %s, and will keep trying: %s", watch->opts.api.url,
+                buffer_text(&watch->why));
+    buffer_clear(&watch->logged);
+    buffer_append_text(&watch->logged, buffer_text(&watch->why));
+}
+
+static void *run(void *context)
+{
+    struct watch *watch = context;
+    int pause_ms = FIRST_PAUSE_MS;
+
+    do {
+        uint64_t start_ns;
+        int err;
+
+        buffer_clear(&watch->why);
+        err = watch->version[0] ? 0 : list_pods(watch);
+        start_ns = clock_monotonic_ns();
+        err = err ?: follow_pods(watch);
+        if (err && err != -ESTALE && err != -ECANCELED)
+            report_failure(watch);
+        pause_ms = clock_monotonic_ns() - start_ns > SOUND_WATCH_NS
+                       ? FIRST_PAUSE_MS
+                       : MIN(2 * pause_ms, LONGEST_PAUSE_MS);
+    } while (api_pause(watch->api, pause_ms / 2 + jitter(pause_ms / 2)));
+    return NULL;
+}
+
+int watch_start(const struct watch_opts *opts, struct watch **out)
+{
+    struct watch *watch = calloc(1, sizeof(*watch));
+    sigset_t all, before;
+    int err;
+
+    if (!watch)
+        return -ENOMEM;
+    watch->opts = *opts;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    err = api_new(&opts->api, &watch->api) ?: -pthread_create(&watch->thread, NULL, run, watch);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (err) {
+        api_free(watch->api);
+        free(watch);
+        return err;
+    }
+    *out = watch;
+    return 0;
+}
+
+void watch_free(struct watch *watch)
+{
+    if (!watch)
+        return;
+    api_stop(watch->api);
+    pthread_join(watch->thread, NULL);
+    api_free(watch->api);
+    buffer_free(&watch->why);
+    buffer_free(&watch->logged);
+    free(watch);
+}
+
+void watch_counters(const struct watch *watch, struct watch_counters *counters)
+{
+    *counters =
+        (struct watch_counters){watch->connected, watch->lists, watch->errors, watch->pods_lost};
+}

@@ -1,0 +1,26 @@
+/* Keeps a pod table equal to the API server's pods on one node, from a thread of its own. */
+#pragma once
+
+#include "k8s/api.h"
+#include "k8s/pod_table.h"
+
+struct watch;
+
+/* All that these point to must outlive the watch. */
+struct watch_opts {
+    struct api_opts api;
+    const char *node; /* safe in a URL */
+    const struct policy *policy;
+    struct pod_table *pods;
+};
+
+struct watch_counters {
+    uint64_t connected;
+    uint64_t lists;
+    uint64_t errors;
+    uint64_t pods_lost;
+};
+
+int watch_start(const struct watch_opts *opts, struct watch **out);
+void watch_free(struct watch *watch);
+void watch_counters(const struct watch *watch, struct watch_counters *counters);

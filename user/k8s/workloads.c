@@ -1,0 +1,297 @@
+#include "k8s/workloads.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "k8s/log_names.h"
+#include "k8s/rules.h"
+#include "k8s/watch.h"
+#include "profile/view.h"
+
+#define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
+#define NODE_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-."
+
+struct workloads {
+    char node[LONG_NAME_SIZE];
+    struct buffer api_url;
+    struct policy policy;
+    struct pod_table *pods;
+    struct watch *watch; /* NULL outside a cluster */
+    struct log_names log_names;
+    uint64_t names_read_ns;
+    struct rules rules;
+    bool has_rules;
+    _Atomic uint64_t rule_count, excluded, undecided;
+};
+
+/* All that is known of where a process ran. */
+struct owner {
+    struct pod pod; /* has no name if it is not known, and only names if the API did not tell */
+    const char *container;
+    enum verdict verdict;
+};
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Leaves `api->url` NULL outside a cluster. */
+static int find_api(struct workloads *workloads, const struct workloads_opts *opts,
+                    struct api_opts *api)
+{
+    const char *host = getenv("KUBERNETES_SERVICE_HOST"), *port = getenv("KUBERNETES_SERVICE_PORT");
+    struct buffer *url = &workloads->api_url;
+
+    *api = (struct api_opts){.token_file = opts->token_file, .ca_file = opts->ca_file};
+    if (opts->api_url) {
+        buffer_append_text(url, opts->api_url);
+        while (url->size && url->data[url->size - 1] == '/')
+            url->data[--url->size] = '\0';
+    } else if (opts->node && host && *host && port) {
+        buffer_printf(url, strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host, port);
+        api->token_file = api->token_file ?: SERVICE_ACCOUNT "/token";
+        api->ca_file = api->ca_file ?: SERVICE_ACCOUNT "/ca.crt";
+    } else {
+        return 0;
+    }
+    api->url = buffer_text(url);
+    if (starts_with(api->url, "https://") || (starts_with(api->url, "http://") && !api->token_file))
+        return 0;
+    log_error("--kube-api: '%s' will not do; give an https:// address, or http:// and no token",
+              api->url);
+    return -EINVAL;
+}
+
+static int start_watch(struct workloads *workloads, const struct workloads_opts *opts)
+{
+    struct watch_opts watch = {
+        .node = workloads->node, .policy = &workloads->policy, .pods = workloads->pods};
+    int err = find_api(workloads, opts, &watch.api);
+
+    if (err)
+        return err;
+    if (!watch.api.url) {
+        if (!policy_needs_metadata(&workloads->policy) && !workloads->policy.label_count)
+            return 0;
+        log_error("pod labels and annotations come from the API server; give --node and, outside "
+                  "a pod, --kube-api");
+        return -EINVAL;
+    }
+    if (!opts->node || opts->node[strspn(opts->node, NODE_CHARACTERS)]) {
+        log_error("the pod watch needs --node; give the name that 'kubectl get nodes' shows");
+        return -EINVAL;
+    }
+    return watch_start(&watch, &workloads->watch);
+}
+
+static void prepare_rules(struct workloads *workloads, const char *mount)
+{
+    if (policy_selects_all(&workloads->policy) || !workloads->watch)
+        return;
+    workloads->has_rules =
+        rules_init(&workloads->rules, mount, !policy_is_allow_list(&workloads->policy)) == 0;
+    if (!workloads->has_rules)
+        log_warning("%s holds no cgroups, so excluded pods are sampled and then dropped; mount the "
+                    "host's, and give --cgroup-root",
+                    mount);
+}
+
+int workloads_open(const struct workloads_opts *opts, struct workloads **out)
+{
+    struct workloads *workloads = calloc(1, sizeof(*workloads));
+    int err = workloads ? policy_init(&workloads->policy, opts) : -ENOMEM;
+
+    if (!err) {
+        if (opts->node)
+            snprintf(workloads->node, sizeof(workloads->node), "%s", opts->node);
+        else
+            gethostname(workloads->node, sizeof(workloads->node) - 1);
+        workloads->log_names.folder = opts->log_dir ?: "/var/log/containers";
+        err = pod_table_new(&workloads->pods) ?: start_watch(workloads, opts);
+    }
+    if (err) {
+        if (err != -EINVAL)
+            log_error("cannot start to follow pods: %s; raise this process's limits",
+                      strerror(-err));
+        workloads_free(workloads);
+        return err;
+    }
+    prepare_rules(workloads, opts->cgroup_root ?: "/sys/fs/cgroup");
+    *out = workloads;
+    return 0;
+}
+
+void workloads_free(struct workloads *workloads)
+{
+    if (!workloads)
+        return;
+    watch_free(workloads->watch);
+    rules_free(&workloads->rules);
+    log_names_free(&workloads->log_names);
+    pod_table_free(workloads->pods);
+    policy_free(&workloads->policy);
+    buffer_free(&workloads->api_url);
+    free(workloads);
+}
+
+void workloads_aim(const struct workloads *workloads, struct session_opts *opts)
+{
+    opts->owners = true;
+    if (!workloads->has_rules || opts->target.kind != TARGET_ALL)
+        return;
+    opts->target.kind = TARGET_RULES;
+    opts->target.rule_hierarchy = workloads->rules.hierarchy;
+    opts->target.select_by_default = workloads->rules.select_by_default;
+}
+
+void workloads_tick(struct workloads *workloads, struct session *session)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+
+    if (now_ns - workloads->names_read_ns > NS_PER_SECOND) {
+        log_names_refresh(&workloads->log_names, now_ns);
+        workloads->names_read_ns = now_ns;
+    }
+    if (workloads->has_rules) {
+        rules_update(&workloads->rules, workloads->pods, session, now_ns);
+        workloads->rule_count = workloads->rules.cgroups.count;
+    }
+}
+
+static void find_owner(struct workloads *workloads, const struct profile *profile, uint32_t labels,
+                       struct owner *owner)
+{
+    const char *uid = profile_label(profile, labels, PROFILE_LABEL_POD_UID);
+    const char *id = profile_label(profile, labels, PROFILE_LABEL_CONTAINER) ?: "";
+    const struct log_name *name = log_names_find(&workloads->log_names, id);
+    struct pod *pod = &owner->pod;
+
+    *owner = (struct owner){.container = name ? name->container : ""};
+    if (uid && pod_table_get(workloads->pods, uid, pod)) {
+        owner->container = pod_container_name(pod, id) ?: owner->container;
+        owner->verdict = pod->verdict;
+    } else if (name) {
+        memcpy(pod->namespace, name->namespace, sizeof(pod->namespace));
+        memcpy(pod->name, name->pod, sizeof(pod->name));
+        memcpy(pod->service, name->container, sizeof(name->container));
+        owner->verdict = policy_judge(&workloads->policy, pod->namespace, NULL);
+    } else if (uid) {
+        owner->verdict = policy_judge(&workloads->policy, NULL, NULL);
+    } else {
+        owner->verdict =
+            policy_is_allow_list(&workloads->policy) ? VERDICT_EXCLUDED : VERDICT_SELECTED;
+    }
+}
+
+/* shop@2.service is an instance of the service shop. A scope is no service. */
+static void name_service(const char *unit, char service[LONG_NAME_SIZE])
+{
+    const char *dot = strrchr(unit, '.');
+
+    if (dot && strcmp(dot, ".service") == 0)
+        snprintf(service, LONG_NAME_SIZE, "%.*s", (int)((strchr(unit, '@') ?: dot) - unit), unit);
+}
+
+static int set_if_known(struct profile *profile, uint32_t *labels, const char *key,
+                        const char *value)
+{
+    return *value ? profile_set_label(profile, labels, key, value) : 0;
+}
+
+static int add_labels(void *context, struct profile *profile, uint32_t *labels)
+{
+    struct workloads *workloads = context;
+    const struct policy *policy = &workloads->policy;
+    const char *unit = profile_label(profile, *labels, PROFILE_LABEL_UNIT);
+    struct owner owner;
+    struct pod *pod = &owner.pod;
+    int err;
+
+    find_owner(workloads, profile, *labels, &owner);
+    if (unit)
+        name_service(unit, pod->service);
+    err = set_if_known(profile, labels, WORKLOAD_LABEL_NODE, workloads->node)
+       ?: set_if_known(profile, labels, WORKLOAD_LABEL_NAMESPACE, pod->namespace)
+       ?: set_if_known(profile, labels, WORKLOAD_LABEL_POD, pod->name)
+       ?: set_if_known(profile, labels, WORKLOAD_LABEL_CONTAINER, owner.container)
+       ?: set_if_known(profile, labels, WORKLOAD_LABEL_WORKLOAD, pod->workload)
+       ?: set_if_known(profile, labels, WORKLOAD_LABEL_KIND, pod->kind)
+       ?: set_if_known(profile, labels, WORKLOAD_LABEL_SERVICE, pod->service);
+    for (size_t i = 0; i < policy->label_count && !err; i++)
+        err = set_if_known(profile, labels, policy->labels[i].name, pod->labels[i]);
+    return err;
+}
+
+/* `judged` and `left_out` are by label set. Most sets are steps towards another, with no sample. */
+static void judge_samples(struct workloads *workloads, const struct profile *window,
+                          uint8_t *judged, bool *left_out)
+{
+    for (size_t i = 0; i < profile_sample_count(window); i++) {
+        const struct profile_sample *sample = profile_sample(window, i);
+        struct owner owner;
+        enum verdict verdict;
+
+        if (!judged[sample->labels]) {
+            find_owner(workloads, window, sample->labels, &owner);
+            judged[sample->labels] = owner.verdict + 1;
+        }
+        verdict = judged[sample->labels] - 1;
+        left_out[sample->labels] = verdict != VERDICT_SELECTED;
+        if (verdict == VERDICT_EXCLUDED)
+            workloads->excluded += sample->count;
+        else if (verdict == VERDICT_UNDECIDED)
+            workloads->undecided += sample->count;
+    }
+}
+
+int workloads_label(struct workloads *workloads, struct profile **window)
+{
+    size_t count = profile_label_set_count(*window);
+    uint8_t *judged = calloc(count, sizeof(*judged));
+    bool *left_out = calloc(count, sizeof(*left_out));
+    const struct view_opts view = {
+        .left_out = left_out, .relabel = add_labels, .context = workloads};
+    uint64_t now_ns = clock_monotonic_ns();
+    struct profile *labelled;
+    int err = -ENOMEM;
+
+    log_names_refresh(&workloads->log_names, now_ns);
+    if (judged && left_out) {
+        judge_samples(workloads, *window, judged, left_out);
+        err = view_new(*window, &view, &labelled);
+    }
+    free(judged);
+    free(left_out);
+    if (err)
+        return err;
+    profile_free(*window);
+    *window = labelled;
+    /* Only now, so that a pod outlasts the window that it ended in, however long that is. */
+    pod_table_expire(workloads->pods, now_ns);
+    log_names_expire(&workloads->log_names, now_ns);
+    return 0;
+}
+
+void workloads_counters(struct workloads *workloads, uint64_t values[WORKLOADS_COUNTER_COUNT])
+{
+    struct watch_counters watch = {0};
+    struct pod_table_state pods;
+
+    if (workloads->watch)
+        watch_counters(workloads->watch, &watch);
+    pod_table_state(workloads->pods, &pods);
+    values[WORKLOADS_PODS] = pods.count;
+    values[WORKLOADS_WATCHING] = watch.connected;
+    values[WORKLOADS_RULES] = workloads->rule_count;
+    values[WORKLOADS_LISTS] = watch.lists;
+    values[WORKLOADS_API_ERRORS] = watch.errors;
+    values[WORKLOADS_PODS_LOST] = watch.pods_lost;
+    values[WORKLOADS_EXCLUDED] = workloads->excluded;
+    values[WORKLOADS_UNDECIDED] = workloads->undecided;
+}
