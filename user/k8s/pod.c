@@ -4,13 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/macros.h"
+#include "base/text.h"
 
 #define COPY(array, text) snprintf((array), sizeof(array), "%s", (text))
 
 enum {
-    /* A CronJob's jobs end in the minutes since 1970. */
-    SCHEDULE_DIGITS = 8
+    /* A CronJob's jobs end in the minutes since 1970. These bounds leave out dates, like 20260131.
+     */
+    FIRST_SCHEDULE = 25000000,
+    LAST_SCHEDULE = 60000000,
 };
 
 /* Never NULL. */
@@ -81,9 +83,9 @@ static bool cut_suffix(char *name, const char *suffix)
 static bool cut_schedule(char *name)
 {
     const char *dash = strrchr(name, '-');
+    uint64_t minutes;
 
-    return dash && strspn(dash + 1, "0123456789") == SCHEDULE_DIGITS &&
-           !dash[1 + SCHEDULE_DIGITS] && (dash[1] == '2' || dash[1] == '3') &&
+    return dash && text_to_number(dash + 1, FIRST_SCHEDULE, LAST_SCHEDULE, &minutes) == 0 &&
            cut_suffix(name, dash + 1);
 }
 
