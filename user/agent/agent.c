@@ -65,6 +65,7 @@ static int start(struct agent *agent)
     const struct agent_opts *opts = agent->opts;
     struct session_opts session = opts->session;
     int err = watch_events(agent)
+           ?: workloads_open(&opts->workloads, &agent->workloads)
            ?: outlet_open(&opts->outlet, &agent->outlet);
 
     if (!err && opts->listen.address)
@@ -75,6 +76,8 @@ static int start(struct agent *agent)
         return err;
     session.catalog_limit_bytes = CATALOG_LIMIT_BYTES;
     session.profile_limit_bytes = PROFILE_LIMIT_BYTES;
+    if (session.target.kind == TARGET_ALL)
+        workloads_aim(agent->workloads, &session);
     return session_open(&session, &agent->session);
 }
 
@@ -83,6 +86,7 @@ static int cut_slice(struct agent *agent)
     struct profile *slice = NULL;
     uint64_t now_ns = clock_monotonic_ns();
     int err = session_take(agent->session, &slice)
+           ?: workloads_label(agent->workloads, &slice)
            ?: labels_publish(&agent->opts->labels, &slice);
 
     agent->stacks_at_cut = agent->stats.values[COUNT_STACKS_SENT];
@@ -151,6 +155,7 @@ static int sample_until_stopped(struct agent *agent)
         if ((woken && read(agent->signals, &info, sizeof(info)) > 0) ||
             session_targets_ended(agent->session))
             return 0;
+        workloads_tick(agent->workloads, agent->session);
         err = cut_if_due(agent);
         report(agent, true);
     } while (!err);
@@ -167,6 +172,7 @@ int agent_run(const struct agent_opts *opts)
     err = start(&agent);
     if (!err) {
         malloc_trim(0);
+        workloads_tick(agent.workloads, agent.session);
         report(&agent, true);
         log_info("sampling at %u Hz, in windows of %g s", opts->session.rate_hz,
                  (double)opts->interval_ns / NS_PER_SECOND);
@@ -183,6 +189,7 @@ int agent_run(const struct agent_opts *opts)
     session_free(agent.session);
     routes_free(agent.routes);
     outlet_free(agent.outlet);
+    workloads_free(agent.workloads);
     captures_free(agent.captures);
     close(agent.signals);
     close(agent.wake_fd);

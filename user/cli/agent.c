@@ -44,6 +44,7 @@ enum {
 
 static const struct option flags[] = {
     TARGET_LONG_FLAGS,
+    WORKLOADS_LONG_FLAGS,
     {"interval", required_argument, NULL, FLAG_INTERVAL},
     {"label", required_argument, NULL, FLAG_LABEL},
     {"dir", required_argument, NULL, FLAG_DIR},
@@ -97,7 +98,7 @@ static const char help[] =
     "  --push-timeout TIME     for each request (default 20s)\n"
     "  --queue-dir DIR         (default: .queue in --dir, or else in /var/lib/pybpfprof)\n"
     "  --queue-max-age TIME    (default 1h)\n"
-    "  --queue-max-size BYTES  for each back end (default 64M)\n" "\nLogs:\n"
+    "  --queue-max-size BYTES  for each back end (default 64M)\n" WORKLOADS_HELP "\nLogs:\n"
     "  --log-format FORMAT     plain (default) or json\n"
     "  -q, --quiet, -v, --verbose, -h, --help\n"
     "\nExample:\n"
@@ -239,7 +240,7 @@ static int take_flag(struct agent_opts *opts, const struct option *flag, const c
         return 0;
     default:
         err = target_flag(&opts->session, flag->val, value);
-        return err;
+        return err == -ENOENT ? workloads_take_flag(&opts->workloads, flag->val, value) : err;
     }
 }
 
