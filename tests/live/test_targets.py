@@ -5,7 +5,7 @@ import time
 
 import pytest
 from support import WORKLOADS
-from support.live import RATE, read_line, total, wait_for_cpu
+from support.live import CPU_SECONDS, RATE, read_line, total, wait_for_cpu
 from support.spin import SPIN, SPIN_FRAMES, assert_spinning
 
 
@@ -23,7 +23,9 @@ def test_all_picks_up_a_process_that_starts_during_the_run(lab, any_python, spin
     wait_for_cpu([spinner.pid, late.pid])
     result = profiler.stop()
     assert_spinning(result.of(spinner.pid))
-    assert_spinning(result.of(late.pid), share=0.5)
+    # Its start-up is in the profile too, and under emulation that is most of it.
+    spinning = total(stack for stack in result.of(late.pid) if stack.frames == SPIN_FRAMES)
+    assert spinning > 0.7 * CPU_SECONDS * RATE
     assert {stack.command for stack in result.of(late.pid)} == {" ".join(late.args)}
 
 
