@@ -3,10 +3,11 @@
 import functools
 import itertools
 import runpy
+import signal
 
 import pytest
 from support import WORKLOADS, Frame, python
-from support.live import CPU_SECONDS, RATE, Lab, total
+from support.live import CPU_SECONDS, RATE, Lab, total, wait_for_cpu
 from support.witness import Witnessed
 
 SCENARIOS = "twins reentry recompiled turnover resumed unlocked hurried spelling shares".split()
@@ -14,9 +15,18 @@ MAX_DEPTH = 1024
 
 
 def profile_scenarios(lab, interpreter, scenarios, *arguments):
-    targets = {name: Witnessed(lab, interpreter, name) for name in scenarios}
+    targets = {}
+    # Each waits for the rest, or it would slow their start, and the profiler's.
+    for name in scenarios:
+        targets[name] = Witnessed(lab, interpreter, name)
+        targets[name].process.send_signal(signal.SIGSTOP)
     pids = [target.pid for target in targets.values()]
-    result = lab.record("-p", ",".join(map(str, pids)), *arguments, until=pids)
+    profiler = lab.profiler("-F", RATE, "-p", ",".join(map(str, pids)), *arguments)
+    profiler.wait_until_sampling()
+    for target in targets.values():
+        target.process.send_signal(signal.SIGCONT)
+    wait_for_cpu(pids)
+    result = profiler.stop()
     return {name: (target, result.of(target.pid)) for name, target in targets.items()}
 
 

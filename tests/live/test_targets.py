@@ -60,7 +60,7 @@ def test_pid_of_a_shell_covers_the_python_under_it(lab, any_python):
 def test_command_is_covered_and_a_bystander_is_not(lab, any_python, spinner):
     result = lab.launch(any_python, "-B", SPIN, 0.5)
     assert len(result.pids) == 1 and spinner.pid not in result.pids
-    assert_spinning(result.stacks, share=0.3)
+    assert total(stack for stack in result.stacks if stack.frames == SPIN_FRAMES) > 0.35 * RATE
 
 
 @pytest.mark.parametrize("ending, status", [("exit 7", 7), ("kill -TERM $$", 128 + signal.SIGTERM)])
