@@ -282,7 +282,7 @@ int spool_open(const struct spool_opts *opts, struct spool **out)
                   strerror(-err));
     if (err) {
         spool_free(spool);
-        return err;
+        return err == -EWOULDBLOCK ? -EBUSY : err;
     }
     prune(spool);
     *out = spool;

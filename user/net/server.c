@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,12 +19,14 @@ enum {
     MAX_CONNECTIONS_A_PEER = 32,
     MAX_REQUEST_BYTES = 16 << 10,
     IDLE_SECONDS = 10,
+    LAST_REPLIES_MS = 2000,
 };
 
 struct server {
     struct server_opts opts;
     struct MHD_Daemon *daemon;
     bool loopback;
+    atomic_uint replying;
 };
 
 struct request {
@@ -156,11 +159,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   size_t *upload_size, /* NOLINT: the library's signature */
                                   void **state)
 {
-    const struct server *server = context;
+    struct server *server = context;
     struct request request = {connection};
     struct reply reply = {.status = MHD_HTTP_OK};
 
-    (void)version, (void)upload, (void)upload_size, (void)state;
+    (void)version, (void)upload, (void)upload_size;
+    server->replying += !*state;
+    *state = server;
     if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0)
         server->opts.handle(server->opts.context, &request, path, &reply);
     else
@@ -168,6 +173,14 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (reply.body.failed)
         reply_refuse(&reply, MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
     return send_reply(connection, &reply);
+}
+
+static void on_replied(void *context, struct MHD_Connection *connection, void **state,
+                       enum MHD_RequestTerminationCode why)
+{
+    (void)connection, (void)why;
+    ((struct server *)context)->replying -= *state != NULL;
+    *state = NULL;
 }
 
 static int resolve(const char *address, struct addrinfo **found)
@@ -259,6 +272,7 @@ int server_open(const struct server_opts *opts, struct server **out)
             MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS_A_PEER,
             MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_REQUEST_BYTES,
             MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+            MHD_OPTION_NOTIFY_COMPLETED, on_replied, server,
             MHD_OPTION_END);
         /* clang-format on */
     }
@@ -275,8 +289,11 @@ int server_open(const struct server_opts *opts, struct server **out)
 
 void server_free(struct server *server)
 {
-    if (server)
-        MHD_stop_daemon(server->daemon);
+    if (!server)
+        return;
+    for (int ms = 0; server->replying && ms < LAST_REPLIES_MS; ms++)
+        usleep(1000);
+    MHD_stop_daemon(server->daemon);
     free(server);
 }
 

@@ -24,7 +24,7 @@ struct server_opts {
 
 /* Logs its errors, and the address that it listens on. */
 int server_open(const struct server_opts *opts, struct server **out);
-/* Waits for the handlers that are running. */
+/* Waits for the handlers that are running, and briefly for their replies to go out. */
 void server_free(struct server *server);
 bool server_is_loopback(const struct server *server);
 
