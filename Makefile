@@ -21,7 +21,8 @@ HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 
-MESSAGES := $(patsubst proto/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard proto/*.proto))
+SCHEMAS := $(wildcard user/*/*.proto)
+MESSAGES := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(notdir $(SCHEMAS)))
 SOURCES := $(wildcard user/*/*.c) $(MESSAGES)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/user/main.o
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
@@ -59,9 +60,10 @@ $(SKELETONS): $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(call step,SKEL)
 	$(Q)$(BPFTOOL) gen skeleton $< >$@
 
-$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: proto/%.proto
+vpath %.proto $(sort $(dir $(SCHEMAS)))
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
 	$(call step,PROTO)
-	$(Q)$(PROTOC_C) -Iproto --c_out=$(BUILD)/gen $<
+	$(Q)$(PROTOC_C) -I$(<D) --c_out=$(BUILD)/gen $<
 
 $(BUILD)/gen/layout_tables.inc: $(sort $(wildcard offsets/cpython-*.inc))
 	$(call step,CAT)
