@@ -157,7 +157,7 @@ static CURLcode perform(struct api *api, CURL *curl)
     CURLcode result;
     int count;
 
-    while (!err && !stop.revents && !(err = curl_multi_perform(api->multi, &count)) && count)
+    while (!err && !stop.revents && !curl_multi_perform(api->multi, &count) && count)
         err = curl_multi_poll(api->multi, &stop, 1, INT_MAX, NULL);
     done = curl_multi_info_read(api->multi, &count);
     result = done ? done->data.result : CURLE_ABORTED_BY_CALLBACK;
