@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from view_cases import HOSTILE, SITE, job, run, write
+from view_cases import HOSTILE, SITE, job, run, slow_and_fast, write
 
 
 def sections(*arguments):
@@ -91,3 +91,17 @@ def test_names_stay_text(tmp_path):
 def test_bad_usage_gets_one_line(tmp_path, flags):
     path = job(tmp_path, "a", work=1)
     assert run("diff", flags, path, path, status=2, cwd=tmp_path).stderr.count("\n") == 1
+
+
+def test_a_gate_that_matches_nothing_does_not_pass(tmp_path):
+    files = job(tmp_path, "old", work=100), job(tmp_path, "new", work=900)
+    result = run("diff", "--fail-above", "10%", "--include", "wrok", *files, status=1)
+    assert "nothing to judge" in result.stderr
+
+
+def test_what_a_slower_rate_would_miss_is_noise(tmp_path):
+    files = slow_and_fast(tmp_path)
+    for old, new in files, files[::-1]:
+        _, tables = sections(old, new)
+        assert [row.split()[-2] for row in tables["Changes in self time"]] == ["long"]
+        assert [row.split()[-2] for row in tables["Within sampling noise"]] == ["brief", "work"]

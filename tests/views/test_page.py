@@ -7,7 +7,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 from support.browser import open_browser
-from view_cases import HOSTILE, HOSTILE_NAMES, SHOP, job, run, write
+from view_cases import HOSTILE, HOSTILE_NAMES, SHOP, job, run, slow_and_fast, write
 
 # A canvas has no elements, so the page says where it drew each box.
 BOXES = """
@@ -230,3 +230,14 @@ def test_a_fourfold_win_is_plain_to_see(page, tmp_path):
     assert page.colour("added")[0] > page.colour("added")[2]
     page.choose("widths", "Width: new")
     assert page.shares(2) == [("steady", 41), ("parse", 39), ("added", 20)]
+
+
+def test_what_a_slower_rate_would_miss_is_noise(page, tmp_path):
+    page.open("diff", *slow_and_fast(tmp_path))
+    assert {row[5] for row in page.cells() if row[1] == "within noise"} == {"brief", "work"}
+
+
+def test_the_title_is_a_command_only_if_all_samples_have_it(page):
+    worker = 'process 1:"gunicorn";f (a.py:1) 1\n'
+    assert page.show(worker)["title"].text == "gunicorn"
+    assert page.show(worker + "g (b.py:1) 9\n")["title"].text == ""

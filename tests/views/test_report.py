@@ -93,3 +93,14 @@ def test_bad_flags_get_one_line(flags):
 
 def test_a_full_disk_is_an_error():
     assert "cannot write" in run("report", "-o", "/dev/full", input=SHOP, status=1).stderr
+
+
+def test_the_name_of_the_output_is_heeded(tmp_path):
+    run("report", "-o", tmp_path / "a.json", input=SHOP)
+    assert json.loads((tmp_path / "a.json").read_text())["total"] == 1000
+    assert "convert" in run("report", "-o", tmp_path / "a.html", input=SHOP, status=2).stderr
+    assert not (tmp_path / "a.html").exists()
+
+
+def test_wide_figures_stay_apart():
+    assert " 12345678901 100.0% 12345678901 100.0%" in run("report", input="f 12345678901").stdout

@@ -63,3 +63,11 @@ def job(folder, name, root="/srv/1", shift=0, **samples):
         for function, count in samples.items()
     )
     return write(folder / f"{name}.folded", "".join(lines))
+
+
+def slow_and_fast(folder):
+    """Profiles at 10 and 1,000 Hz. The first would most likely miss `brief`, but not `long`."""
+    slow, fast = folder / "slow.pb.gz", folder / "fast.pb.gz"
+    run("convert", "--rate", 10, job(folder, "slow", work=50), "-o", slow)
+    run("convert", "--rate", 1000, job(folder, "fast", work=5000, brief=40, long=2000), "-o", fast)
+    return slow, fast

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "format/format.h"
 
 int answer_parse_number(const char *flag, const char *text, size_t max, size_t *number)
 {
@@ -36,4 +37,11 @@ int answer_commit(struct outfile *file, const char *path, int err)
     log_error("cannot write '%s': %s; free some %s", path, strerror(-err),
               err == -ENOMEM ? "memory" : "space or choose another file");
     return err;
+}
+
+const char *answer_format_asked(const char *path)
+{
+    const struct format *format = format_by_path(path);
+
+    return format == format_by_path("") ? "text" : format->name;
 }

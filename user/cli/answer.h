@@ -15,3 +15,5 @@ int answer_parse_number(const char *flag, const char *text, size_t max, size_t *
 int answer_parse_limit(const char *text, size_t *limit);
 /* `err` is the writer's result. */
 int answer_commit(struct outfile *file, const char *path, int err);
+/* The name of the format that `path` asks for; "text" if it asks for none. */
+const char *answer_format_asked(const char *path);

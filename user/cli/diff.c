@@ -75,11 +75,7 @@ static int take_flag(struct diff_command *command, int flag, const char *value)
 
 static int settle_format(struct diff_command *command)
 {
-    const char *asked = format_by_path(command->output)->name;
-
-    if (command->format)
-        return 0;
-    return take_flag(command, 'f', asked == format_by_path("")->name ? "text" : asked);
+    return command->format ? 0 : take_flag(command, 'f', answer_format_asked(command->output));
 }
 
 static int check_sides(const struct diff_command *command, const struct comparison_side *sides)
@@ -88,14 +84,19 @@ static int check_sides(const struct diff_command *command, const struct comparis
     const struct profile_meta *new = profile_meta(sides[SIDE_NEW].profile);
     const struct view_opts *view = &command->inputs.view;
 
-    /* A recording that failed must not pass for a win, though a filter may rightly leave nothing.
-     */
+    /* A failed recording must not pass for a win, though a filter may rightly leave nothing. */
     for (int side = 0; side < SIDE_COUNT; side++) {
         if (!profile_sample_count(sides[side].profile) && !view->include.count &&
             !view->exclude.count) {
             log_error("'%s' has nothing to compare; record it again", sides[side].name);
             return -EINVAL;
         }
+    }
+    /* Nor may a gate pass for ever because its pattern has a typo, or its function a new name. */
+    if (command->has_threshold && !profile_sample_count(sides[SIDE_OLD].profile) &&
+        !profile_sample_count(sides[SIDE_NEW].profile)) {
+        log_error("--fail-above has nothing to judge on either side; check the patterns");
+        return -EINVAL;
     }
     if (old->kind && new->kind && old->kind != new->kind) {
         log_error("'%s' measures %s time and '%s' %s time; record both in one mode",
@@ -112,12 +113,14 @@ static int check_sides(const struct diff_command *command, const struct comparis
     return 0;
 }
 
-static int judge(const struct diff_command *command, const struct change *whole)
+static int judge(const struct diff_command *command, const struct comparison *comparison)
 {
+    const struct change *whole = &comparison->whole;
+
     if (!command->has_threshold ||
         100 * change_delta(whole) <= command->threshold_percent * (double)whole->amounts[SIDE_OLD])
         return 0;
-    if (change_is_noise(whole)) {
+    if (change_is_noise(comparison, whole)) {
         log_warning("the total is %s, but that is within sampling noise; record for longer or at "
                     "a higher rate to tell",
                     diff_ratio(whole).text);
@@ -152,7 +155,7 @@ static int run(const struct diff_command *command, char *const *paths)
     err = err
               ?: answer_commit(file, command->output,
                                write_diff(command, &comparison, outfile_stream(file)));
-    status = err ? EXIT_FAULT : judge(command, &comparison.whole);
+    status = err ? EXIT_FAULT : judge(command, &comparison);
     comparison_free(&comparison);
     profile_free(profiles[SIDE_OLD]);
     profile_free(profiles[SIDE_NEW]);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -38,7 +39,7 @@ static const char help[] =
     "      --depth N        levels of callers (default: 4)\n"
     "      --no-source      do not read source files\n"
     "      --json           write JSON\n"
-    "  -o, --output FILE    where to write (default: stdout)\n"
+    "  -o, --output FILE    where to write; .json picks that format (default: stdout)\n"
     "  -h, --help           show this text\n"
     "\n" INPUTS_HELP;
 
@@ -67,6 +68,17 @@ static int take_flag(struct report_command *command, int flag, const char *value
     default:
         return inputs_take_flag(&command->inputs, flag, value);
     }
+}
+
+static int settle_format(struct report_command *command)
+{
+    const char *asked = answer_format_asked(command->output);
+
+    command->json |= fnmatch("*.json", command->output, FNM_CASEFOLD) == 0;
+    if (command->json || strcmp(asked, "text") == 0)
+        return 0;
+    log_error("a report is text or JSON; for %s, use 'pybpfprof convert'", asked);
+    return -EINVAL;
 }
 
 static int run(const struct report_command *command, char *const *paths, size_t count)
@@ -115,5 +127,7 @@ int report_main(int argc, char **argv)
         if (take_flag(&command, flag, optarg))
             return EXIT_USAGE;
     }
+    if (settle_format(&command))
+        return EXIT_USAGE;
     return run(&command, argv + optind, argc - optind) ? EXIT_FAULT : 0;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/gzip.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "format/escape.h"
@@ -26,6 +27,7 @@ struct total {
  */
 struct writer {
     const struct profile *profile;
+    bool gzip;
     struct intern pieces;
     uint32_t *frame_pieces;
     uint32_t *root_pieces; /* by label set; the text is empty or ends in ';' */
@@ -153,6 +155,20 @@ static void append_line(struct writer *writer, size_t index)
     buffer_printf(&writer->text, " %" PRIu64 "\n", periods);
 }
 
+/* Gzip members in a row are one valid file. */
+static int flush_text(struct writer *writer, FILE *out)
+{
+    struct buffer packed = {0}, *piece = writer->gzip ? &packed : &writer->text;
+    int err = writer->text.failed ? -ENOMEM : 0;
+
+    if (!err && writer->gzip)
+        err = gzip_append(&packed, buffer_text(&writer->text), writer->text.size);
+    if (!err)
+        fwrite(buffer_text(piece), 1, piece->size, out);
+    buffer_free(&packed);
+    return err;
+}
+
 static int write_lines(struct writer *writer, FILE *out)
 {
     size_t count = table_count(&writer->lines);
@@ -161,16 +177,15 @@ static int write_lines(struct writer *writer, FILE *out)
         buffer_clear(&writer->text);
         while (next < count && writer->text.size < WRITE_SIZE)
             append_line(writer, next++);
-        if (writer->text.failed)
+        if (flush_text(writer, out))
             return -ENOMEM;
-        fwrite(buffer_text(&writer->text), 1, writer->text.size, out);
     }
-    return 0;
+    return count ? 0 : flush_text(writer, out); /* an empty file is not valid gzip */
 }
 
-int folded_write(const struct profile *profile, FILE *out)
+static int write_profile(const struct profile *profile, bool gzip, FILE *out)
 {
-    struct writer writer = {.profile = profile, .lines = TABLE_OF(struct total)};
+    struct writer writer = {.profile = profile, .gzip = gzip, .lines = TABLE_OF(struct total)};
     int err;
 
     writer.frame_pieces = make_pieces(&writer, profile_frame_count(profile), append_frame);
@@ -183,4 +198,14 @@ int folded_write(const struct profile *profile, FILE *out)
     intern_free(&writer.pieces);
     buffer_free(&writer.text);
     return err;
+}
+
+int folded_write(const struct profile *profile, FILE *out)
+{
+    return write_profile(profile, false, out);
+}
+
+int folded_write_gzip(const struct profile *profile, FILE *out)
+{
+    return write_profile(profile, true, out);
 }

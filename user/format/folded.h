@@ -6,3 +6,4 @@
 #include "profile/profile.h"
 
 int folded_write(const struct profile *profile, FILE *out);
+int folded_write_gzip(const struct profile *profile, FILE *out);

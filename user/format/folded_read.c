@@ -49,7 +49,8 @@ struct reader {
     struct buffer command;
     struct buffer key;
 
-    uint64_t sound_lines, junk_lines, skipped_lines, first_skipped;
+    uint64_t sound_lines, first_sound, junk_lines, skipped_lines, first_skipped;
+    uint64_t prose_lines; /* sound ones that are only words and a number, as in a log */
 };
 
 /* The labels at the start of a record. */
@@ -63,8 +64,10 @@ static bool take_count(struct span *line, uint64_t *count)
 {
     struct span rest = *line;
 
-    if (!span_take_suffix(&rest, ".0"))
-        span_take_suffix(&rest, ".00");
+    while (span_take_suffix(&rest, "0"))
+        continue;
+    if (!span_take_suffix(&rest, ".") || rest.end + 1 == line->end)
+        rest = *line;
     if (!span_take_last_number(&rest, count) ||
         (span_size(rest) && !isblank((unsigned char)rest.end[-1])))
         return false;
@@ -269,6 +272,12 @@ static void take_tags(struct reader *reader, struct span *text, struct root *roo
     }
 }
 
+static bool is_phrase(struct span text)
+{
+    return !span_find(text, ";") && span_find(text, " ") &&
+           folded_frame_parse(text).style == FRAME_BARE;
+}
+
 static int add_record(struct reader *reader, struct root *root, struct span text, uint64_t number)
 {
     struct profile_sample sample = {.count = number};
@@ -291,9 +300,12 @@ static int add_record(struct reader *reader, struct root *root, struct span text
         return skip_record(reader, span_take_suffix(&text, ")") ? BETWEEN_RECORDS : IN_FRAME);
     if (!err && (root->has_process || root->tag_count))
         err = find_labels(reader, root, tag_text, &sample.labels);
+    else if (reader->prose_lines == reader->sound_lines)
+        reader->prose_lines += is_phrase(text);
     if (!err && number)
         err = profile_add_sample(reader->profile, &sample);
     reader->sound_lines++;
+    reader->first_sound = reader->first_sound ?: reader->record_start;
     reader->state = BETWEEN_RECORDS;
     return err
                ?: source_check_memory(reader->source, reader->profile,
@@ -303,15 +315,17 @@ static int add_record(struct reader *reader, struct root *root, struct span text
 static int refuse_foreign(struct reader *reader)
 {
     return source_fail(reader->source, READ_FOREIGN,
-                       "is not a profile: line %" PRIu64 " is not 'frame;frame COUNT'; only pprof "
-                       "and folded files can be read",
-                       reader->first_skipped);
+                       "is not a profile: line %" PRIu64 " is not 'frame;frame COUNT' with a whole "
+                       "number; only pprof and folded files can be read",
+                       reader->first_skipped ?: reader->first_sound);
 }
 
 static bool looks_foreign(const struct reader *reader)
 {
-    return reader->skipped_lines && !reader->has_locations && !reader->is_austin &&
-           reader->junk_lines > reader->sound_lines;
+    if (reader->has_locations || reader->is_austin)
+        return false;
+    return reader->junk_lines > reader->sound_lines ||
+           (reader->prose_lines && reader->prose_lines == reader->sound_lines);
 }
 
 static int skip_line_without_count(struct reader *reader, struct span text, bool has_process)
@@ -495,10 +509,10 @@ static int report_skipped(struct reader *reader)
 {
     const char *plural = reader->skipped_lines == 1 ? "" : "s";
 
+    if ((reader->skipped_lines && !reader->sound_lines) || looks_foreign(reader))
+        return refuse_foreign(reader);
     if (!reader->skipped_lines)
         return 0;
-    if (!reader->sound_lines || looks_foreign(reader))
-        return refuse_foreign(reader);
     if (reader->source->opts->strict)
         return source_fail(reader->source, -EBADMSG,
                            "has %" PRIu64 " damaged line%s, starting at line %" PRIu64

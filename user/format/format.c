@@ -16,6 +16,7 @@
 static const struct format formats[] = {
     {"folded", ".folded", .write = folded_write},
     {"pprof", ".pb.gz", pprof_write, {"*.pprof", "*.pprof.gz", "*.pb"}, .is_binary = true},
+    {"folded.gz", ".folded.gz", folded_write_gzip, {"*.gz"}, .is_binary = true},
     {"html", ".html", html_write, .other_names = {"*.htm"}},
     {"svg", ".svg", .write = svg_write},
     {"speedscope", ".speedscope.json", speedscope_write, .other_names = {"*.speedscope", "*.json"}},

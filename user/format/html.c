@@ -164,9 +164,9 @@ static int write_page(const struct profile *profile, const struct comparison *co
             amount_title(profile), meta->period_ns, meta->start_unix_ns, meta->duration_ns);
     if (comparison) {
         fputs(",\"comparison\":", out);
-        err = write_value(json_pack("{ss si so so}", "label", COMPARISON_LABEL, "sigmas",
-                                    COMPARISON_SIGMAS, "old",
-                                    json_untrusted(comparison->sides[SIDE_OLD].name), "new",
+        err = write_value(json_pack("{ss si sf so so}", "label", COMPARISON_LABEL, "sigmas",
+                                    COMPARISON_SIGMAS, "periodRatio", comparison->period_ratio,
+                                    "old", json_untrusted(comparison->sides[SIDE_OLD].name), "new",
                                     json_untrusted(comparison->sides[SIDE_NEW].name)),
                           out);
     }

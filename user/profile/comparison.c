@@ -122,6 +122,8 @@ int comparison_run(struct comparison *comparison)
     free(moved_paths);
     if (err)
         return err;
+    comparison->period_ratio =
+        (double)MAX(profile_meta(old)->period_ns, 1) / (double)MAX(meta.period_ns, 1);
     old_samples = profile_sample_count(comparison->merged);
     return import_side(comparison->merged, new, "new", NULL)
                ?: count_changes(comparison, old_samples);
@@ -138,17 +140,25 @@ double change_delta(const struct change *change)
     return (double)change->amounts[SIDE_NEW] - (double)change->amounts[SIDE_OLD];
 }
 
-/* A count of n samples varies by sqrt(n), so the time that they stand for by time / sqrt(n). */
-double change_margin(const struct change *change)
+static double variance_of(const struct change *change, enum side side)
 {
-    double variance = 0;
-
-    for (int side = 0; side < SIDE_COUNT; side++)
-        variance += pow((double)change->amounts[side], 2) / (double)MAX(change->counts[side], 1);
-    return COMPARISON_SIGMAS * sqrt(variance);
+    return pow((double)change->amounts[side], 2) / (double)MAX(change->counts[side], 1);
 }
 
-bool change_is_noise(const struct change *change)
+/*
+ * A count of n samples varies by sqrt(n), so the time that they stand for by time / sqrt(n). That
+ * takes a side with no samples as exact, however slowly it sampled. So the variance is also
+ * estimated from both counts pooled, which gives the same figure when the rates are equal.
+ */
+double change_margin(const struct comparison *comparison, const struct change *change)
 {
-    return fabs(change_delta(change)) <= change_margin(change);
+    double old = variance_of(change, SIDE_OLD), new = variance_of(change, SIDE_NEW);
+    double pooled = old / comparison->period_ratio + comparison->period_ratio * new;
+
+    return COMPARISON_SIGMAS * sqrt(MAX(old + new, pooled));
+}
+
+bool change_is_noise(const struct comparison *comparison, const struct change *change)
+{
+    return fabs(change_delta(change)) <= change_margin(comparison, change);
 }

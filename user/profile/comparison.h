@@ -39,6 +39,7 @@ struct comparison {
     struct profile *merged;
     struct function_change *functions; /* by id in `merged` */
     struct change whole;
+    double period_ratio; /* the old sampling period over the new */
 };
 
 int comparison_run(struct comparison *comparison);
@@ -47,5 +48,5 @@ void comparison_free(struct comparison *comparison);
 /* New minus old. */
 double change_delta(const struct change *change);
 /* The largest difference that sampling alone would explain. */
-double change_margin(const struct change *change);
-bool change_is_noise(const struct change *change);
+double change_margin(const struct comparison *comparison, const struct change *change);
+bool change_is_noise(const struct comparison *comparison, const struct change *change);

@@ -63,13 +63,13 @@ static const struct change *change_for(const struct comparison *comparison, enum
 {
     const struct change *self = &comparison->functions[id].self;
     const struct change *total = &comparison->functions[id].total;
+    bool is_noise = change_is_noise(comparison, self);
 
     if (section == SECTION_SELF)
-        return change_is_noise(self) ? NULL : self;
+        return is_noise ? NULL : self;
     if (section == SECTION_NOISE)
-        return change_is_noise(self) && (self->amounts[SIDE_OLD] || self->amounts[SIDE_NEW]) ? self
-                                                                                             : NULL;
-    if (change_is_noise(total) || memcmp(self, total, sizeof(*self)) == 0 ||
+        return is_noise && (self->amounts[SIDE_OLD] || self->amounts[SIDE_NEW]) ? self : NULL;
+    if (change_is_noise(comparison, total) || memcmp(self, total, sizeof(*self)) == 0 ||
         place_of_function(comparison->merged, id).origin != ORIGIN_APPLICATION)
         return NULL;
     return total;
@@ -90,9 +90,9 @@ static void append_row(struct buffer *out, const struct comparison *comparison, 
     const struct change *change = row.change;
 
     buffer_printf(out, "%10s  %-11s", delta_figure(merged, change).text,
-                  change_is_noise(change) ? "" : diff_ratio(change).text);
+                  change_is_noise(comparison, change) ? "" : diff_ratio(change).text);
     for (int side = 0; side < SIDE_COUNT; side++)
-        buffer_printf(out, "%10s %5.1f%%", amount_figure(merged, change->amounts[side]).text,
+        buffer_printf(out, " %9s %5.1f%%", amount_figure(merged, change->amounts[side]).text,
                       percent_of(change->amounts[side], comparison->whole.amounts[side]));
     buffer_append_text(out, "  ");
     words_function(out, merged, row.function, 0);
@@ -141,8 +141,9 @@ int diff_write_text(const struct comparison *comparison, size_t limit, FILE *out
     buffer_printf(
         &text, "Change: %s, %s, %s sampling noise of %s\n",
         delta_figure(comparison->merged, whole).text, diff_ratio(whole).text,
-        change_is_noise(whole) ? "within" : "beyond",
-        amount_figure(comparison->merged, (uint64_t)MIN(change_margin(whole), 0x1p63)).text);
+        change_is_noise(comparison, whole) ? "within" : "beyond",
+        amount_figure(comparison->merged, (uint64_t)MIN(change_margin(comparison, whole), 0x1p63))
+            .text);
     for (int section = 0; section < SECTION_COUNT; section++)
         if (append_section(&text, comparison, section, limit))
             text.failed = true;

@@ -8,7 +8,7 @@
 
 static void append_amount(struct buffer *out, const struct report *report, uint64_t amount)
 {
-    buffer_printf(out, "%10s %5.1f%%", amount_figure(report->profile, amount).text,
+    buffer_printf(out, " %9s %5.1f%%", amount_figure(report->profile, amount).text,
                   percent_of(amount, report->total));
 }
 

@@ -12,7 +12,8 @@ function showHeader(profile, { samples, total }) {
   const labels = [...new Set(samples.map((sample) => sample.labels))];
   const distinct = (key) => [...new Set(labels.map((set) => set[key]).filter(Boolean))];
   const { comparison, kind, period, duration, start } = profile, commands = distinct("command");
-  const title = comparison ? `${comparison.old} → ${comparison.new}` : commands.length === 1 ? commands[0] : "";
+  const hasOneCommand = commands.length === 1 && labels.every((set) => set.command);
+  const title = comparison ? `${comparison.old} → ${comparison.new}` : hasOneCommand ? commands[0] : "";
   const facts = [
     period && formatCount(total.count + total.oldCount, "sample"),
     distinct("pid").length && formatCount(distinct("pid").length, "process", "processes"),

@@ -56,8 +56,9 @@ class Tally {
   get change() { return this.value - this.old; }
 
   // The same rule as change_is_noise() in comparison.c.
-  isNoise(sigmas) {
-    const variance = this.old ** 2 / (this.oldCount || 1) + this.value ** 2 / (this.count || 1);
+  isNoise({ sigmas, periodRatio }) {
+    const before = this.old ** 2 / (this.oldCount || 1), after = this.value ** 2 / (this.count || 1);
+    const variance = Math.max(before + after, before / periodRatio + after * periodRatio);
     return Math.abs(this.change) <= sigmas * Math.sqrt(variance);
   }
 }

@@ -50,7 +50,7 @@ function formatRatio({ old, value, change }) {
 
 // Also the name of the verdict's colour and class.
 function verdictOf(profile, tally) {
-  if (tally.isNoise(profile.comparison.sigmas)) return "faint";
+  if (tally.isNoise(profile.comparison)) return "faint";
   return tally.change > 0 ? "more" : "less";
 }
 
