@@ -229,7 +229,7 @@ static int open_socket(const char *address)
     for (const struct addrinfo *each = found; each && address[0] == ':'; each = each->ai_next)
         if (each->ai_family == AF_INET6 && fd < 0)
             fd = listen_on(each);
-    if (fd < 0)
+    if (fd < 0 && found)
         fd = listen_on(found);
     freeaddrinfo(found);
     if (fd < 0)
