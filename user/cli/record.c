@@ -67,6 +67,7 @@ static void print_help(void)
            "\nOther commands, each with its own --help:\n"
            "  top      a live view            report   hot functions and lines of a profile\n"
            "  doctor   check host and Pythons diff     what changed between two profiles\n"
+           "  agent    always on: keep, serve or push a profile every 15 seconds\n"
            "  convert  merge profiles, or change their format\n",
            buffer_text(&formats));
     buffer_free(&formats);
