@@ -88,7 +88,8 @@ static long library_step(__u32 index, struct loop *loop)
     if (!facts)
         return LOOP_NEXT;
     search->finished = facts->interpreters && user_word(library.bias + facts->interpreters);
-    if (search->finished || !search->best)
+    /* One that we cannot read is the last choice. */
+    if (facts->interpreters || !search->best)
         search->best = library.bias + facts->text_address;
     return stop_if(search->finished);
 }
@@ -155,8 +156,11 @@ STEP int enrol_in_library(struct walk *walk, struct process *process, __u64 debu
         if (!facts)
             request_file(walk, &mapping.key, process->pid);
     }
-    if (process->recheck_library && (!facts || facts->kind != BINARY_PYTHON))
+    if (process->recheck_library && (!facts || facts->kind != BINARY_PYTHON)) {
         process->enrolment = 0;
+        /* No sample need have seen it stop. */
+        process->running = false;
+    }
     process->recheck_library = false;
     return facts &&
            enrol_in(process, facts, mapping.file_base + facts->text_offset - facts->text_address,

@@ -35,6 +35,8 @@ struct process {
     bool unsupported;
     bool unread; /* user space has yet to read its executable, or its launcher's library */
     bool recheck_library;
+    bool ran_main;
+    bool left_main; /* so the interpreter's counters may have started again */
 };
 
 struct thread {

@@ -111,6 +111,19 @@ INLINE bool note_runtime(struct walk *walk, struct process *process, bool runnin
     return true;
 }
 
+/* A program with the interpreter linked in looks like `python`, but can call Py_RunMain twice. */
+INLINE void note_main(struct walk *walk, struct process *process, bool in_main)
+{
+    const struct python_layout *layout = &walk->layout;
+
+    if (in_main)
+        process->ran_main = true;
+    else if (process->ran_main && !process->left_main && layout->interp_running_main)
+        process->left_main =
+            !user_word(user_word(walk->target.runtime + layout->runtime_interpreters) +
+                       layout->interp_running_main);
+}
+
 STEP int sample_python(struct walk *walk, struct process *process)
 {
     struct thread *thread;
@@ -123,12 +136,14 @@ STEP int sample_python(struct walk *walk, struct process *process)
         walk->counters[COUNT_LOST_NO_MEMORY]++;
         return 0;
     }
+    walk->target.stock &= !process->left_main;
     if (!process->started &&
         !note_runtime(walk, process,
                       user_word(walk->target.runtime + walk->layout.runtime_interpreters)))
         return 0;
     result = announce_once(walk, process) ? walk_thread(walk, &thread->memo) : WALK_RING_FULL;
     note_runtime(walk, process, result != WALK_NO_RUNTIME);
+    note_main(walk, process, result == WALK_OK && walk->one_life);
     /* BPF cannot fault a page in. Once user space has, the next sample can read it. */
     if (walk->fault_address && (result == WALK_FAULT || walk->unproved) &&
         process_may_request(process, walk->target.now_ns))

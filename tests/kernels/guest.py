@@ -19,6 +19,8 @@ from . import images
 # The third CPU starts offline, for tests to plug in.
 MACHINE = "-accel tcg -nic none -smp 3 -m 3G -nodefaults -display none -no-reboot".split()
 KERNEL_OPTIONS = "pybpfprof.guest=1 maxcpus=2 loglevel=1 panic=-1 mitigations=off tsc=reliable"
+# On a busy host the timer test at boot sees too few ticks, and panics.
+KERNEL_OPTIONS += " no_timer_check"
 KERNEL_TROUBLE = re.compile(r"BUG:|WARNING: CPU|Oops|Unable to handle kernel|blocked for more than")
 JOB = """
 cd {root}

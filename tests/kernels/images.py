@@ -93,6 +93,21 @@ def kernel(version, arch):
     return cached(folder, fetch)
 
 
+def unpacked(architecture, *packages):
+    """A folder that holds Debian's packages for any architecture, without what they depend on."""
+    folder = CACHE / "debian" / "+".join([architecture, *packages])
+
+    def fetch():
+        apt = _apt_options(NATIVE._replace(name=architecture))
+        download(f"Debian's package lists for {architecture}", ["apt-get", *apt, "update"])
+        with tempfile.TemporaryDirectory() as debs:
+            download(" ".join(packages), ["apt-get", *apt, "download", *packages], cwd=debs)
+            for deb in Path(debs).iterdir():
+                _output("dpkg-deb", "-x", deb, folder)
+
+    return cached(folder, fetch)
+
+
 def kernel_release(folder):
     (modules,) = (folder / "lib/modules").iterdir()
     return modules.name

@@ -138,8 +138,8 @@ static const char *why_empty(const struct stats *stats)
     if (stats_lost(stats))
         return "all were lost; the counts by reason say how";
     if (stats->values[STAT_PYTHONS])
-        return "Python was found, but it was idle or ended between two ticks; only time on a CPU "
-               "is sampled, so give it work or raise -F";
+        return "Python was found, but it was idle, never started, or ended between two ticks; only "
+               "time on a CPU is sampled, so give it work or raise -F";
     if (stats->values[COUNT_UNREAD] > FEW_TICKS && !stats->values[STAT_INSPECTIONS_REFUSED])
         return "the programs that ran were gone before we could read them; record for longer";
     if (stats->values[STAT_INSPECTIONS_REFUSED])

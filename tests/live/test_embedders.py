@@ -1,0 +1,185 @@
+"""Python inside other programs."""
+
+import hashlib
+import socket
+import subprocess
+
+import pytest
+from support import CACHE, WORKLOADS, python, python_with
+from support.cache import cached
+from support.hosts import (
+    STRING,
+    aliased,
+    assert_work,
+    build,
+    environment,
+    go_on,
+    linked_host,
+    spinning_under,
+)
+from support.live import CPU_SECONDS, PATIENCE, RATE, total
+from support.spin import SPIN, SPIN_FRAMES, assert_spinning, frame_at
+
+LIVES = ["first", "again", "third", "later"]
+LIFE_SECONDS = CPU_SECONDS / 3
+
+
+def code(name, seconds=CPU_SECONDS):
+    return f"import alias; alias.run('{name}', {seconds})"
+
+
+def callers(*names):
+    return [(STRING, *aliased(name)) for name in names]
+
+
+def host(linkage, interpreter):
+    """The start of a command for host.c, and its environment."""
+    env = environment(interpreter, PYTHONHASHSEED=0)
+    if linkage == "linked":
+        return [linked_host(interpreter)], env
+    if linkage == "dlopen":
+        return [build("host.c"), f"open={interpreter.libpython}"], env
+    library = build("host.c", "-DPRELOADED", "-shared", "-fPIC")
+    return ["env", f"LD_PRELOAD={library}", interpreter], env
+
+
+def profile(lab, command, env, *steps, everything=False):
+    """Attaches to the host before its first step."""
+    process = lab.start(*command, "pause=ready", *steps, env=env, stdin=subprocess.PIPE)
+    target = ["-a"] if everything else ["-p", process.pid]
+    profiler = lab.profiler(*target, "-F", RATE).wait_until_sampling()
+    go_on(process)
+    assert process.wait() == 0
+    return profiler.stop()
+
+
+@pytest.mark.parametrize("linkage", ["linked", "dlopen"])
+@pytest.mark.parametrize("version", ["3.7", "3.11", "3.14t"])
+def test_host(lab, version, linkage):
+    result = profile(lab, *host(linkage, python(version)), "start", f"run={code('guest')}")
+    assert_work(result.stacks, CPU_SECONDS, *callers("guest"))
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.14"])
+def test_c_threads_that_call_in_now_and_then(lab, version):
+    steps = ["start", "run=import alias", f"visit={code('visit', 0.01)}"]
+    stacks = profile(lab, *host("linked", python(version)), *steps).stacks
+    assert_work(stacks, 0.15, *callers("visit"))
+    assert total(stack for stack in stacks if stack.names == ("[no-python]",)) >= 0.15 * RATE
+
+
+def assert_lives(stacks):
+    """The lives are equally long, so none can have lent its name to the others."""
+    assert_work(stacks, LIFE_SECONDS, *callers(*LIVES), share=0.6)
+
+
+# conda-forge's 3.15 has no libpython, so it is driven from inside its own executable.
+RESTARTED = [("linked", version) for version in ("3.8", "3.12", "3.13", "3.14")]
+RESTARTED += [("static", version) for version in ("3.12", "3.13", "3.15")]
+
+
+@pytest.mark.parametrize("linkage, version", RESTARTED)
+def test_finalise_and_start_again(lab, linkage, version):
+    runs = [f"run={code(name, LIFE_SECONDS)}" for name in LIVES]
+    steps = [step for run in runs for step in ("start", run, "stop")]
+    assert_lives(profile(lab, *host(linkage, python(version)), *steps).stacks)
+
+
+@pytest.mark.parametrize("linkage, version", RESTARTED)
+def test_pythons_main_function_called_again(lab, linkage, version):
+    steps = [f"main={code(name, LIFE_SECONDS)}" for name in LIVES]
+    assert_lives(profile(lab, *host(linkage, python(version)), *steps).stacks)
+
+
+@pytest.mark.parametrize("linkage, version", [*RESTARTED, ("linked", "3.11")])
+def test_one_subinterpreter_after_another(lab, linkage, version):
+    steps = [f"sub={code(name, LIFE_SECONDS)}" for name in LIVES]
+    assert_lives(profile(lab, *host(linkage, python(version)), "start", *steps).stacks)
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"])
+def test_a_subinterpreter_entered_from_python(lab, version):
+    """Inside it, the stack is the subinterpreter's own, as its tracebacks are."""
+    stacks = lab.attach(lab.workload(python(version), "oddities.py", "nested_interpreters")).stacks
+    source = WORKLOADS / "oddities.py"
+    outside = (
+        frame_at("<module>", source, "# dispatch"),
+        frame_at("nested_interpreters", source, "# outside"),
+    )
+    script = STRING._replace(path="<script>") if python(version).version >= (3, 14) else STRING
+    assert min(spinning_under(stacks, outside, (script, *aliased("inside")))) >= 0.2 * total(stacks)
+
+
+def test_one_python_unloaded_and_another_loaded(lab):
+    old, new = python("3.9"), python("3.13")
+    steps = []
+    for interpreter, name in ((old, "first"), (new, "later")):
+        steps += [f"open={interpreter.libpython}", "start", f"run={code(name)}", "stop"]
+        steps += [f"close={interpreter.libpython}", "burn=0.05"]
+    env = environment(old)
+    del env["PYTHONHOME"]
+    stacks = lab.launch(build("host.c"), *steps, env=env).stacks
+    assert_work(stacks, CPU_SECONDS, *callers("first", "later"), share=0.5)
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("version", ["3.9", "3.13"])
+def test_extra_mappings_of_the_library(lab, version, when):
+    interpreter = python(version)
+    steps = [f"open={interpreter.libpython}", f"map={interpreter.libpython}"]
+    command = [build("host.c"), *(steps if when == "after" else reversed(steps)), "start"]
+    result = profile(lab, command, environment(interpreter), f"run={code('guest')}")
+    assert_work(result.stacks, CPU_SECONDS, *callers("guest"))
+
+
+@pytest.mark.parametrize("idle", ["3.9", "2.7"])
+def test_a_runtime_that_never_starts_does_not_hide_one_that_does(lab, any_python, idle):
+    library = next((python(idle).prefix / "lib").glob(f"libpython{idle}.so.1.0"))
+    command = [build("host.c"), f"load={library}", f"open={any_python.libpython}"]
+    steps = ["burn=0.1", "start", f"run={code('guest')}"]
+    result = profile(lab, command, environment(any_python), *steps, everything=True)
+    assert_work(result.stacks, CPU_SECONDS, *callers("guest"), share=0.5)
+
+
+def test_a_runtime_that_never_starts_gives_no_samples(lab, any_python):
+    result = profile(lab, *host("linked", any_python), "burn=0.2")
+    assert not result.stacks and "no samples" in result.stderr
+
+
+@pytest.fixture
+def packagers():
+    return python_with("3.13", "gevent", "pyinstaller", "uwsgi")
+
+
+def test_uwsgi_workers(lab, packagers):
+    application = WORKLOADS / "busy_wsgi.py"
+    options = ["--master", "--processes=2", "--http-socket=./socket", f"--wsgi-file={application}"]
+    master = lab.start(packagers.script("uwsgi"), *options, env=environment(packagers))
+    profiler = lab.profiler("-p", master.pid, "-F", RATE).wait_until_sampling()
+    with socket.socket(socket.AF_UNIX) as first, socket.socket(socket.AF_UNIX) as second:
+        for client in (first, second):
+            client.settimeout(PATIENCE)
+            client.connect(str(lab.folder / "socket"))
+            client.sendall(f"GET /?{CPU_SECONDS} HTTP/1.0\r\n\r\n".encode())
+        workers = {int(client.makefile().read().split()[-1]) for client in (first, second)}
+    result = profiler.stop()
+    stacks = [stack for pid in workers for stack in result.of(pid)]
+    assert master.pid not in workers
+    assert_work(stacks, 2 * CPU_SECONDS, (frame_at("application", application, "spin.outer"),))
+
+
+def test_pyinstaller_program_in_one_file(lab, packagers):
+    """It unpacks libpython to a new folder, and loads it in a child."""
+    command = [packagers, "-m", "PyInstaller", "--onefile", "--log-level=ERROR", SPIN]
+    folder = CACHE / "frozen" / hashlib.sha256(SPIN.read_bytes()).hexdigest()[:8]
+
+    def freeze():
+        folder.mkdir()
+        subprocess.run(command, cwd=folder, check=True)
+
+    program = cached(folder, freeze) / "dist/spin"
+    frames = [frame._replace(path="spin.py") for frame in SPIN_FRAMES]
+    process = lab.start(program, env={"TMPDIR": lab.folder})
+    assert_spinning(lab.record("-p", process.pid, until=[int(process.greeting)]).stacks, frames)
+    stacks = lab.launch(program, CPU_SECONDS, env={"TMPDIR": lab.folder}).stacks
+    assert total(stack for stack in stacks if list(stack.frames) == frames) > CPU_SECONDS * RATE / 2
