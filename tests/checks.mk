@@ -70,3 +70,12 @@ format:
 	$(Q)clang-format -i $(C_FILES)
 	$(Q)$(RUFF) check --quiet --no-cache --select I --fix .
 	$(Q)$(RUFF) format --quiet --no-cache .
+
+LABELLER := $(BUILD)/tests/kubernetes/labeller
+
+$(LABELLER): $(BUILD)/san/tests/kubernetes/labeller.o $(BUILD)/san/all.a
+	$(call step,LD)
+	$(Q)$(CC) $(SANITIZERS) $^ $(LDLIBS) -o $@
+
+# The pytest suites need it, and it is made of the same objects.
+unit: | $(LABELLER)

@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: pybpfprof
+resources:
+  - ../../kubernetes
+configMapGenerator:
+  - name: pybpfprof
+    behavior: merge
+    literals:
+      - PYBPFPROF_PYROSCOPE=http://pyroscope.pyroscope.svc:4040

@@ -1,0 +1,76 @@
+"""What a real API server does too seldom to test there, from a scripted one on loopback."""
+
+import json
+import subprocess
+
+import pytest
+from support import BUILD
+from support.live import PATIENCE, wait_for
+
+from .scripted import events, listing, pod, serve
+
+LABELLER = BUILD / "tests/kubernetes/labeller"
+
+
+def play(answers, *uids):
+    """Returns what was asked, and the labeller's word on each UID once the answers run out."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with serve(answers) as (flags, asked), subprocess.Popen([LABELLER, *flags], **pipes) as process:
+        try:
+            wait_for(lambda: len(asked) > len(answers), "the last request")
+            # That request hangs, and must delay neither the labels nor the exit.
+            questions = "".join(f"{uid} none\n" for uid in uids).encode()
+            output, _ = process.communicate(questions, timeout=PATIENCE)
+        finally:
+            process.kill()
+    assert process.returncode == 0
+    return asked, [json.loads(line) for line in output.splitlines()]
+
+
+def test_a_watch_that_ends_goes_on_from_its_last_version():
+    answers = [listing("5"), events(("ADDED", pod("a", "6")), ("BOOKMARK", pod("", "9")))]
+    asked, (a,) = play(answers, "a")
+    assert asked == [("list", "0"), ("watch", "5"), ("watch", "9")]
+    assert (a["labels"]["pod"], a["kube_pods"], a["kube_pods_lost_total"]) == ("a", 1, 0)
+
+
+@pytest.mark.parametrize("gone", [(410, "{}"), events(("ERROR", {"code": 410}))])
+def test_an_expired_version_brings_a_new_list(gone):
+    asked, (a, b) = play([listing("5", pod("a")), gone, listing("70", pod("b"))], "a", "b")
+    assert asked == [("list", "0"), ("watch", "5"), ("list", "0"), ("watch", "70")]
+    assert (a["labels"]["pod"], b["labels"]["pod"], b["kube_api_errors_total"]) == ("a", "b", 0)
+
+
+def test_a_cut_list_is_asked_for_again():
+    status, whole = listing("5", pod("a"))
+    asked, (a,) = play([(status, whole[:-1]), (status, whole)], "a")
+    assert asked == [("list", "0"), ("list", "0"), ("watch", "5")]
+    assert (a["kube_api_errors_total"], a["kube_lists_total"]) == (1, 1)
+
+
+def test_pods_over_the_limits_are_counted_and_the_rest_are_kept():
+    huge = pod("huge", annotations={"x": "x" * (3 << 20)})
+    many = [pod(f"p{number}") for number in range(1030)]
+    _, (first, lost) = play([listing("5", huge, {}, *many)], "p0", "huge")
+    assert first["labels"]["pod"] == "p0" and "pod" not in lost["labels"]
+    assert (lost["kube_pods"], lost["kube_pods_lost_total"]) == (1024, 2 + 6)
+
+
+@pytest.mark.parametrize(
+    "flags, word",
+    [
+        (["--pod-selector=a in (b"], "selector"),
+        (["--namespaces=a b"], "commas"),
+        (["--pod-labels=a.b,a/b"], "label_a_b"),
+        (["--pod-annotation=maybe"], "opt-in"),
+        (["--pod-annotation=opt-in"], "--node"),
+        (["--kube-api=http://127.0.0.1:0"], "--node"),
+        (["--kube-api=http://127.0.0.1:0", "--node=a&b"], "--node"),
+        (["--kube-api=http://127.0.0.1:0", "--node=a", "--kube-token-file=token"], "https"),
+    ],
+)
+def test_bad_options_get_one_line(flags, word):
+    done = subprocess.run([LABELLER, *flags], input="", env={}, capture_output=True, text=True)
+    assert done.returncode == 2
+    (line,) = done.stderr.splitlines()
+    assert word in line

@@ -1,0 +1,277 @@
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "k8s/log_names.h"
+#include "k8s/pod_table.h"
+#include "k8s/selector.h"
+#include "k8s/splitter.h"
+#include "k8s/workloads.h"
+#include "session/catalog.h"
+
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define UID "11111111-2222-3333-4444-555555555555"
+#define UID_ "11111111_2222_3333_4444_555555555555"
+#define HASH "0123456789abcdef0123456789abcdef"
+#define SLICES "kubepods-burstable-pod" UID_ ".slice/kubepods-burstable.slice/kubepods.slice"
+
+/* Single quotes stand for double ones. */
+static json_t *parse(const char *text)
+{
+    char *copy = strdup(text);
+    json_t *value;
+
+    for (char *at = copy; (at = strchr(at, '\''));)
+        *at = '"';
+    value = json_loads(copy, 0, NULL);
+    free(copy);
+    assert_non_null(value);
+    return value;
+}
+
+static void test_cgroups_of_each_runtime_and_driver(void **state)
+{
+    /* Paths are innermost first, as BPF sends them. */
+    static const struct {
+        const char *path, *container, *pod, *unit;
+    } cases[] = {
+        {"cri-containerd-" ID ".scope/" SLICES, ID, UID, ""},
+        {"kubepods-besteffort-pod" UID_ ".slice:cri-containerd:" ID "/containerd.service", ID, UID,
+         ""},
+        {"container/crio-" ID ".scope/" SLICES, ID, UID, ""},
+        {"crio-conmon-" ID ".scope/" SLICES, "", UID, ""},
+        {"docker-" ID ".scope/kubepods-pod" UID_ ".slice/kubepods.slice", ID, UID, ""},
+        {ID "/kubelet-kubepods-pod" UID_ ".slice/kubelet.slice", ID, UID, ""},
+        {ID "/pod" UID "/burstable/kubepods", ID, UID, ""},
+        {"crio-" ID "/pod" UID "/kubepods", ID, UID, ""},
+        {ID "/pod" HASH "/kubepods", ID, HASH, ""},
+        {"pod" HASH "/" ID "/pod" UID "/kubepods", ID, UID, ""},
+        {"/" ID "/pod" UID "/kubepods", ID, UID, ""},
+        {"docker-" ID ".scope/system.slice", ID, "", ""},
+        {"worker/shop@2.service/system.slice", "", "", "shop@2.service"},
+        {"run-1.scope/app.slice/user@1000.service", "", "", "run-1.scope"},
+        {"podman.service/pod" UID "0/pod", "", "", "podman.service"},
+    };
+    static const struct python_layout layout;
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct process_record record = {.cgroups_size = strlen(cases[i].path) + 1};
+        const struct catalog_process *process;
+        struct catalog catalog;
+
+        for (size_t at = 0; cases[i].path[at]; at++)
+            record.data[at] = cases[i].path[at] == '/' ? '\0' : cases[i].path[at];
+        catalog_init(&catalog);
+        assert_int_equal(catalog_add_process(
+                             &catalog, &record,
+                             offsetof(struct process_record, data) + record.cgroups_size, &layout),
+                         0);
+        process = catalog_process(&catalog, 0);
+        assert_string_equal(process->container, cases[i].container);
+        assert_string_equal(process->pod, cases[i].pod);
+        assert_string_equal(process->unit, cases[i].unit);
+        catalog_clear(&catalog);
+    }
+}
+
+static void test_selectors(void **state)
+{
+    static const char *const matching[] = {
+        "app", "app=shop", " app == shop ",      "app!=sho",     "no!=x",
+        "!no", "empty=",   "app in (bank,shop)", "no notin (a)", "a.b/c=d,app"};
+    static const char *const failing[] = {"no",  "!app",       "app=sho",         "app!=shop",
+                                          "no=", "no in (a,)", "app notin(shop)", "no,app"};
+    static const char *const malformed[] = {"",         "app,",      "=a",  "app in shop",
+                                            "no,a in(", "!app=shop", "a>1", "app shop"};
+    json_t *labels = parse("{'app': 'shop', 'empty': '', 'a.b/c': 'd'}");
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(matching); i++)
+        assert_int_equal(selector_match(matching[i], labels), 1);
+    for (size_t i = 0; i < ARRAY_SIZE(failing); i++)
+        assert_int_equal(selector_match(failing[i], labels), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(malformed); i++)
+        assert_int_equal(selector_match(malformed[i], labels), -EINVAL);
+    json_decref(labels);
+}
+
+#define OWNER(kind, name)                                                                        \
+    "'ownerReferences': [{'name': 'x'}, {'controller': true, 'kind': '" kind "', 'name': '" name \
+    "'}]"
+
+static void test_workloads_and_services(void **state)
+{
+    static const struct {
+        const char *metadata, *expected;
+    } cases[] = {
+        {"'labels': 3", "u Pod p-n p-n"},
+        {OWNER("ReplicaSet", "a-b-5d8") ", 'labels': {'pod-template-hash': '5d8'}",
+         "u Deployment a-b a-b"},
+        {OWNER("ReplicaSet", "a-b"), "u ReplicaSet a-b a-b"},
+        {OWNER("Job", "mail-29345678"), "u CronJob mail mail"},
+        {OWNER("Job", "mail-20260131"), "u Job mail-20260131 mail-20260131"},
+        {OWNER("StatefulSet", "db") ", 'labels': {'app.kubernetes.io/name': 'store'}",
+         "u StatefulSet db store"},
+        {"'annotations': {'resource.opentelemetry.io/service.name': 's'}", "u Pod p-n s"},
+        {OWNER("Node", "n") ", 'annotations': {'kubernetes.io/config.mirror': '" HASH "'}",
+         HASH " Pod p p"},
+        {"'annotations': {'kubernetes.io/config.mirror': '" UID "'}", "u Pod p-n p-n"},
+    };
+    const struct policy policy = {0};
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct buffer text = {0};
+        struct pod pod;
+        json_t *object;
+
+        buffer_printf(&text,
+                      "{'spec': {'nodeName': 'n'}, "
+                      "'metadata': {'uid': 'u', 'name': 'p-n', 'namespace': 's', %s}}",
+                      cases[i].metadata);
+        object = parse(text.data);
+        assert_int_equal(pod_parse(object, &policy, &pod), 0);
+        buffer_clear(&text);
+        buffer_printf(&text, "%s %s %s %s", pod.uid, pod.kind, pod.workload, pod.service);
+        assert_string_equal(text.data, cases[i].expected);
+        buffer_free(&text);
+        json_decref(object);
+    }
+}
+
+static int put(struct pod_table *table, int number, bool deleted, uint64_t now_ns)
+{
+    struct pod pod = {0};
+
+    snprintf(pod.uid, sizeof(pod.uid), "%d", number);
+    return pod_table_put(table, &pod, deleted, now_ns);
+}
+
+static void test_only_ended_pods_are_forgotten(void **state)
+{
+    struct pod_table *table;
+    struct pod pod;
+
+    (void)state;
+    assert_int_equal(pod_table_new(&table), 0);
+    for (int i = 0; i < MAX_PODS; i++)
+        assert_int_equal(put(table, i, false, 1), 0);
+    assert_int_equal(put(table, -1, false, 1), -ENOSPC);
+    put(table, 7, true, 2);
+    put(table, 3, true, 3);
+    assert_int_equal(put(table, -1, false, 4), 0);
+    assert_false(pod_table_get(table, "7", &pod));
+    assert_true(pod_table_get(table, "3", &pod));
+
+    pod_table_begin_list(table);
+    put(table, 5, false, 10);
+    pod_table_end_list(table, 10);
+    pod_table_expire(table, 10 + ENDED_POD_LIFE_NS);
+    assert_false(pod_table_get(table, "3", &pod));
+    assert_true(pod_table_get(table, "4", &pod));
+    pod_table_expire(table, 11 + ENDED_POD_LIFE_NS);
+    assert_false(pod_table_get(table, "4", &pod));
+    assert_true(pod_table_get(table, "5", &pod));
+    pod_table_free(table);
+}
+
+static void collect(void *context, const json_t *object)
+{
+    buffer_printf(context, "%s|", json_string_value(json_object_get(object, "a")) ?: "?");
+}
+
+static void test_a_list_splits_alike_in_pieces_of_any_size(void **state)
+{
+    static const char list[] = "{\"m\":{\"x\":{}},\"items\":[{\"a\":\"}\\\"]\\\\\"},{oops},"
+                               "{\"b\":[{}],\"a\":\"2\"}]}";
+
+    (void)state;
+    for (size_t step = 1; step < sizeof(list); step++) {
+        struct buffer seen = {0};
+        struct splitter splitter = {.list = true, .on_object = collect, .context = &seen};
+
+        for (size_t at = 0; at < strlen(list); at += step)
+            splitter_feed(&splitter, list + at, MIN(step, strlen(list) - at));
+        assert_string_equal(buffer_text(&seen), "}\"]\\|?|2|");
+        assert_string_equal(buffer_text(&splitter.envelope),
+                            "{\"m\":{\"x\":{}},\"items\":[0,0,0]}");
+        splitter_free(&splitter);
+        buffer_free(&seen);
+    }
+}
+
+static void test_log_names(void **state)
+{
+    struct log_name name;
+    const struct log_names names = {.items = &name, .count = 1};
+
+    (void)state;
+    assert_false(log_name_parse("a_b-" ID ".log", &name));
+    assert_false(log_name_parse("a-" ID ".log_b_c", &name));
+    assert_false(log_name_parse("a_b_c-0123.log", &name));
+    assert_true(log_name_parse("web-1_shop_side-car-0123456789abcdef.log", &name));
+    assert_string_equal(name.pod, "web-1");
+    assert_string_equal(name.namespace, "shop");
+    assert_string_equal(name.container, "side-car");
+    assert_ptr_equal(log_names_find(&names, ID), &name);
+    assert_null(log_names_find(&names, "0123"));
+}
+
+/* One sample, from the unit, as the agent would publish it. */
+static struct profile *label_unit(const struct workloads_opts *opts, const char *unit)
+{
+    struct profile_sample sample = {.count = 1};
+    struct workloads *workloads;
+    struct profile *profile;
+
+    assert_false(workloads_open(opts, &workloads));
+    assert_false(profile_new(&(struct profile_meta){0}, &profile));
+    assert_false(profile_add_stack(profile, &sample.stack, 0, &sample.stack) ||
+                 profile_set_label(profile, &sample.labels, PROFILE_LABEL_UNIT, unit) ||
+                 profile_add_sample(profile, &sample) || workloads_label(workloads, &profile));
+    workloads_free(workloads);
+    return profile;
+}
+
+static void test_processes_outside_pods(void **state)
+{
+    struct workloads_opts opts = {0};
+    struct profile *profile = label_unit(&opts, "shop@2.service");
+
+    (void)state;
+    assert_string_equal(profile_label(profile, profile_sample(profile, 0)->labels, "service_name"),
+                        "shop");
+    profile_free(profile);
+    profile = label_unit(&opts, "session-4.scope");
+    assert_null(profile_label(profile, profile_sample(profile, 0)->labels, "service_name"));
+    profile_free(profile);
+
+    /* Not even a string of what is excluded stays behind. */
+    workloads_take_flag(&opts, WORKLOADS_FLAG_NAMESPACES, "shop");
+    profile = label_unit(&opts, "shop.service");
+    assert_int_equal(profile_sample_count(profile), 0);
+    assert_int_equal(profile_string_count(profile), 1);
+    profile_free(profile);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_cgroups_of_each_runtime_and_driver),
+        cmocka_unit_test(test_selectors),
+        cmocka_unit_test(test_workloads_and_services),
+        cmocka_unit_test(test_only_ended_pods_are_forgotten),
+        cmocka_unit_test(test_a_list_splits_alike_in_pieces_of_any_size),
+        cmocka_unit_test(test_log_names),
+        cmocka_unit_test(test_processes_outside_pods),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
