@@ -134,7 +134,17 @@ class Receiver(ThreadingHTTPServer):
             for profile in self.otlp_profiles():
                 weights[profile["start"]] += sum(weight for _, weight in profile["samples"])
         else:
+            # Of those with the same labels and millisecond, Pyroscope keeps one.
+            kept = {}
             for body in set(self.accepted):
-                for _, _, packed in pyroscope_series(body):
-                    weights.update(dict([pprof_weight(packed)]))
-        return weights
+                for labels, _, packed in pyroscope_series(body):
+                    start, weight = pprof_weight(packed)
+                    kept[frozenset(labels.items()), start // 10**6] = start, weight
+            for start, weight in kept.values():
+                weights[start] += weight
+        # The parts of a split window start whole milliseconds after it.
+        whole = Counter()
+        for start in sorted(weights):
+            parts_of = (first for first in whole if start - first in range(0, 10**8, 10**6))
+            whole[next(parts_of, start)] += weights[start]
+        return whole

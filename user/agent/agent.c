@@ -76,8 +76,7 @@ static int start(struct agent *agent)
         return err;
     session.catalog_limit_bytes = CATALOG_LIMIT_BYTES;
     session.profile_limit_bytes = PROFILE_LIMIT_BYTES;
-    if (session.target.kind == TARGET_ALL)
-        workloads_aim(agent->workloads, &session);
+    workloads_aim(agent->workloads, &session);
     return session_open(&session, &agent->session);
 }
 

@@ -33,6 +33,15 @@ static int compare_samples(const void *left, const void *right, void *window)
     return COMPARE(a->labels, b->labels) ?: COMPARE(a->stack, b->stack);
 }
 
+/* Pyroscope takes parts with the same labels and millisecond for replicas, and keeps only one. */
+static void start_a_little_later(struct profile *profile)
+{
+    struct profile_meta meta = *profile_meta(profile);
+
+    meta.start_unix_ns += NS_PER_MS;
+    profile_set_meta(profile, &meta);
+}
+
 int backend_split(const struct backend *backend, const struct profile *window,
                   void (*take)(void *context, const struct buffer *body), void *context,
                   uint64_t *too_large)
@@ -64,6 +73,7 @@ int backend_split(const struct backend *backend, const struct profile *window,
         if (size < MAX_REQUEST_BYTES / 2)
             step = MIN(2 * step, MAX_REQUEST_SAMPLES);
         done += count;
+        start_a_little_later(merged);
     }
     buffer_free(&body);
     profile_free(merged);

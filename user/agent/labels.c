@@ -61,7 +61,8 @@ static const char *find_script(const char *word)
         const char *letter = word + 1 + strcspn(word + 1, "cmWX ");
         const char *value = *letter && letter[1] == ' ' ? next_word(letter) : letter + 1;
 
-        if (is_word(word, "-"))
+        /* Two spaces are an empty argument, after which the words could be miscounted. */
+        if (is_word(word, "-") || strncmp(word + strcspn(word, " "), "  ", 2) == 0)
             return NULL;
         if (is_word(word, "--")) {
             word = next_word(word);

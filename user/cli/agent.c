@@ -294,6 +294,14 @@ static int read_flags(struct agent_opts *opts, int argc, char **argv)
     return err;
 }
 
+static bool same_origin(const char *a, const char *b)
+{
+    const char *host = strstr(a, "://");
+    size_t length = host ? (size_t)(host + 3 - a) + strcspn(host + 3, "/") : strlen(a);
+
+    return strncmp(a, b, length) == 0 && (b[length] == '/' || !b[length]);
+}
+
 static const char *find_conflict(const struct agent_opts *opts)
 {
     const struct outlet_opts *outlet = &opts->outlet;
@@ -307,6 +315,11 @@ static const char *find_conflict(const struct agent_opts *opts)
         return "--token-file guards --listen, which is not given; for pushes use --push-token-file";
     if (outlet->access.token_file && outlet->access.basic_file)
         return "--push-token-file and --push-basic-file contradict each other; give only one";
+    if ((outlet->access.token_file || outlet->access.basic_file || outlet->access.header_count) &&
+        outlet->urls[BACKEND_PYROSCOPE] && outlet->urls[BACKEND_OTLP] &&
+        !same_origin(outlet->urls[BACKEND_PYROSCOPE], outlet->urls[BACKEND_OTLP]))
+        return "credentials and headers meant for one server would go to both; push to only one, "
+               "or put both behind one address";
     return NULL;
 }
 

@@ -26,6 +26,7 @@ static void names_a_program_and_never_an_argument(void **state)
         {"python -m http.server secret", "http.server"},
         {"python -Impkg secret", "pkg"},
         {"python -X dev -Wignore -m pkg", "pkg"},
+        {"python -W  app.py /hooks/secret", "python"},
         {"python -Xfaulthandler app.py", "app.py"},
         {"python -W ignore:a secret text app.py", "python"},
         {"python --check-hash-based-pycs never app.py", "app.py"},
