@@ -32,6 +32,13 @@ enum {
     PID_FOLLOWED
 };
 
+enum mode {
+    MODE_CPU,
+    MODE_WAIT,
+    MODE_WALL,
+    MODE_GIL,
+};
+
 /* Fixed at load time, so the verifier drops the code that a run does not use. */
 struct settings {
     __u64 period_ns;
@@ -43,12 +50,17 @@ struct settings {
     __u32 select_by_default;  /* the verdict where no cgroup rule applies */
     __s32 legacy_hierarchy;   /* a v1 hierarchy to name containers by, or NO_HIERARCHY */
     __u32 page_shift;
+    __u32 mode;
+    __u32 detail; /* enum detail bits */
     __u32 unused;
 };
 
 /* Changes while the programs run. */
 struct control {
     __u64 pid_namespace; /* ours, by its kernel address; we keep it alive */
+    __u64 waits_start_ns;
+    __u64 waits_end_ns; /* 0 until sampling stops */
+    __u32 census;       /* the pass that the task iterator makes */
     __u32 pid_level;
     __u32 epoch;
     __u32 knowledge;         /* rises when user space learns of a Python */

@@ -18,6 +18,8 @@
     X(LOST_BEFORE_ENROLMENT, "lost_before_enrolment") \
     X(LOST_UNSUPPORTED, "lost_unsupported_python")    \
     X(LOST_OVERLOAD, "lost_overload")                 \
+    X(LOST_WAKE, "lost_wake_interrupt")               \
+    X(THREADS_NOT_TIMED, "threads_not_timed")         \
     X(CHILDREN_NOT_FOLLOWED, "children_not_followed") \
     X(UNREAD, "ticks_on_unread_binaries")             \
     X(ENROLMENTS, "enrolments")                       \

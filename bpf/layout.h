@@ -11,6 +11,15 @@ enum {
     OBJECT_HEAD_MAX = 128,
 };
 
+/* The same in every version that we read them in. */
+enum {
+    TYPE_IS_INT = 1 << 24,
+    TYPE_IS_STR = 1 << 28,
+    TYPE_IS_DICT = 1 << 29,
+    INT_TAG_BITS = 3,             /* 3.12+: below the count of digits */
+    CODE_IS_ASYNC = 0x80 | 0x200, /* a coroutine or an asynchronous generator */
+};
+
 enum line_format {
     LINE_FORMAT_LNOTAB,    /* up to 3.9 */
     LINE_FORMAT_RANGES,    /* 3.10 */
@@ -77,6 +86,7 @@ struct python_layout {
     __u32 code_path;
     __u32 code_lines;
     __u32 code_first_line;
+    __u32 code_flags;
     __u32 code_bytecode;        /* optional */
     __u32 code_struct_size;     /* where there is no code_bytecode */
     __u32 code_first_traceable; /* optional */
@@ -95,4 +105,41 @@ struct python_layout {
     __u32 state_kind_one;   /* these three are masks of the state field */
     __u32 state_compact;
     __u32 state_ascii;
+    __u32 int_digits;
+
+    __u32 runtime_gil; /* optional: without it, the interpreter points to its GIL */
+    __u32 interp_gil;
+    __u32 gil_holder;         /* the `locked` flag follows it */
+    __u32 runtime_collecting; /* optional: without it, each interpreter has its own flag */
+    __u32 interp_collecting;
+    __u32 interp_collector_frame; /* optional */
+
+    __u32 thread_task; /* optional, and all of this group with it */
+    __u32 thread_tasks;
+    __u32 task_name;
+    __u32 task_awaited_by;
+    __u32 task_awaited_by_is_set;
+    __u32 task_coroutine;
+    __u32 task_node;
+    __u32 coroutine_frame;
+    __u32 coroutine_state;
+    __u32 state_awaiting; /* these two are values of that state */
+    __u32 state_executing;
+    __u32 frame_stack_top;
+    __u32 set_mask;
+    __u32 set_table;
+
+    /* Only user space reads these, on its way to the names of threads. */
+    __u32 interp_modules;
+    __u32 module_dict;
+    __u32 dict_keys;
+    __u32 dict_values;
+    __u32 type_dict_offset;
+    __u32 type_flags;
+    __u32 type_shared_keys;
+    __u32 keys_index_bytes_log2; /* optional, and the rest with it */
+    __u32 keys_kind;
+    __u32 keys_count;
+    __u32 keys_indices;
+    __u32 values_items;
 };

@@ -1,5 +1,5 @@
 /* The entry points. They share one object because they share its maps. */
-#include "bpf/kernel/sample.h"
+#include "bpf/kernel/wait.h"
 
 /* bpf_probe_read_user and others need a GPL-compatible licence. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -8,7 +8,63 @@ SEC("perf_event")
 int on_tick(void *context)
 {
     (void)context;
-    sample_current_task();
+    if (settings.mode == MODE_CPU)
+        sample_current_task();
+    else
+        tick_beside_waits();
+    return 0;
+}
+
+/* These four are not loaded in cpu mode. */
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *arguments)
+{
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    struct wait_clock *out = bpf_task_storage_get(&wait_clocks, previous, NULL, 0);
+    struct wait_clock *in = bpf_task_storage_get(&wait_clocks, next, NULL, 0);
+    __u64 now_ns = wait_now_ns();
+
+    if (out)
+        wait_begin(previous, out, (__u8)arguments[0], now_ns);
+    if (in)
+        wait_end(arguments, next, in, now_ns);
+    return 0;
+}
+
+#if defined(__TARGET_ARCH_arm64)
+SEC("raw_tp/ipi_entry")
+#else
+SEC("raw_tp/irq_work_entry")
+#endif
+int on_bell(void *context)
+{
+    (void)context;
+    answer_bell();
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_new_thread(__u64 *arguments)
+{
+    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+
+    if (!(child->flags & PF_KTHREAD) && may_become_target(parent))
+        wait_clock_start(child, STOP_RUNNABLE, wait_now_ns());
+    return 0;
+}
+
+SEC("iter/task")
+int take_census(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+
+    if (!task || (task->flags & (PF_KTHREAD | PF_EXITING)) || !task->mm)
+        return 0;
+    if (control.census != CENSUS_START)
+        census_report(context->meta->seq, task);
+    else if (may_become_target(task))
+        wait_clock_start(task, task_stop_flags(task, false),
+                         task_on_cpu(task) ? 0 : control.waits_start_ns);
     return 0;
 }
 

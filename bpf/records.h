@@ -33,6 +33,57 @@ struct record_head {
     __u64 process; /* a serial that differs after a fork or an exec */
 };
 
+/* What the thread was doing, if not simply running, and the name of its marker frame. */
+#define REASONS(X)            \
+    X(NONE, "")               \
+    X(GIL, "[gil]")           \
+    X(LOCK, "[lock]")         \
+    X(SLEEP, "[sleep]")       \
+    X(IO, "[io]")             \
+    X(RUNQUEUE, "[runqueue]") \
+    X(OTHER, "[wait]")        \
+    X(GIL_HOLDER, "[gil-holder]")
+
+#define AS_REASON(id, marker) REASON_##id,
+enum reason {
+    REASONS(AS_REASON) REASON_COUNT
+};
+
+/* Whether the thread's own code asked to wait. */
+static inline bool reason_is_blocking(unsigned reason)
+{
+    return reason == REASON_LOCK || reason == REASON_SLEEP || reason == REASON_IO ||
+           reason == REASON_OTHER;
+}
+
+enum {
+    MARK_COLLECTING = 1 << 0,
+    MARK_TASK = 1 << 1,
+    MARK_HOLDS_GIL = 1 << 2, /* only with DETAIL_STATE */
+};
+
+/* What samples carry beyond their stack. */
+enum detail {
+    DETAIL_THREAD = 1 << 0,
+    DETAIL_TASK = 1 << 1,
+    DETAIL_STATE = 1 << 2,
+};
+
+struct task_label {
+    __u32 number; /* of a task with a default name; else 0 */
+    __u16 width;  /* bytes a character */
+    __u16 size;   /* more than `text` holds if the name is cut short */
+    __u8 text[64];
+};
+
+struct sample_detail {
+    __u64 state; /* these three are 0 if the thread has no Python state */
+    __u64 interp;
+    __u64 pthread;
+    __s64 object;           /* see stop_object() */
+    struct task_label task; /* with MARK_TASK */
+};
+
 struct sample_record {
     struct record_head head;
     __u64 stack; /* set if the result is WALK_OK */
@@ -41,9 +92,13 @@ struct sample_record {
     __s32 leaf_offset;
     __u32 tid;
     __u32 result; /* enum walk_result */
-    __u32 unused;
+    __u16 reason;
+    __u16 marks;
     char thread_name[TASK_NAME_SIZE];
+    struct sample_detail detail; /* sent only if some is wanted */
 };
+
+#define PLAIN_SAMPLE_SIZE __builtin_offsetof(struct sample_record, detail)
 
 enum code_part {
     PART_NAME,
@@ -93,6 +148,7 @@ struct code_record {
     __s32 first_line;
     __u32 first_traceable; /* in bytes: a frame before this offset has not started */
     __u32 bytecode_size;   /* 0 if unknown */
+    __u32 flags;           /* co_flags */
     struct code_part_size parts[PART_COUNT];
     __u8 data[2 * CODE_TEXT_MAX + CODE_LINES_MAX]; /* the parts, end to end */
 };
@@ -120,9 +176,9 @@ struct request_record {
     __u64 thread_state;
 };
 
-_Static_assert(sizeof(struct sample_record) == 72, "sample records have no padding");
+_Static_assert(PLAIN_SAMPLE_SIZE == 72, "sample records have no padding");
 _Static_assert(sizeof(struct stack_frame) == 24, "stack frames have no padding");
 _Static_assert(__builtin_offsetof(struct stack_record, frames) == 40, "nor have stack records");
-_Static_assert(__builtin_offsetof(struct code_record, data) == 72, "nor have code records");
+_Static_assert(__builtin_offsetof(struct code_record, data) == 76, "nor have code records");
 _Static_assert(__builtin_offsetof(struct process_record, data) == 48, "nor have process records");
 _Static_assert(sizeof(struct request_record) == 40, "nor have requests");

@@ -15,12 +15,12 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 
 DESCRIBE_SELF = """
-import ctypes, json, sys, sysconfig
+import _asyncio, ctypes, json, sys, sysconfig
 with open(sys.argv[1], "wb") as out:
     if sys.version_info >= (3, 13):
         out.write(bytes((ctypes.c_char * 4096).in_dll(ctypes.pythonapi, "_PyRuntime")))
 print(json.dumps([sys.version_info[1], bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
-                  sysconfig.get_path("include")]))
+                  sysconfig.get_path("include"), getattr(_asyncio, "__file__", sys.executable)]))
 """
 
 
@@ -40,13 +40,14 @@ def run(*command: str | Path) -> str:
 
 def probe(python: str) -> Probe:
     with tempfile.TemporaryDirectory() as folder:
-        runtime, program = Path(folder, "runtime"), Path(folder, "probe")
-        minor, free_threaded, include = json.loads(run(python, "-c", DESCRIBE_SELF, runtime))
+        runtime, tasks, program = (Path(folder, name) for name in ("runtime", "tasks", "probe"))
+        described = json.loads(run(python, "-c", DESCRIBE_SELF, runtime))
+        minor, free_threaded, include, asyncio = described
+        run("objcopy", "-O", "binary", "--only-section=.AsyncioDebug", asyncio, tasks)
         search = [f"-I{include}{sub}" for sub in ("", "/internal", "/internal/mimalloc")]
         run(os.environ.get("CC", "cc"), "-w", *search, HERE / "probe.c", "-o", program)
-        return Probe(
-            minor, free_threaded, [line.split() for line in run(program, runtime).split("\n")[:-1]]
-        )
+        rows = run(program, runtime, tasks).splitlines()
+        return Probe(minor, free_threaded, [row.split() for row in rows])
 
 
 def render(found: Probe) -> str:

@@ -18,9 +18,14 @@
 #include <internal/pystate.h>
 #endif
 #if SINCE(14)
+#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe.h>
 #elif SINCE(11)
 #include <internal/pycore_frame.h>
+#endif
+
+#if SINCE(11)
+#include <internal/pycore_dict.h>
 #endif
 
 #if SINCE(11)
@@ -146,6 +151,7 @@ static void print_code(void)
 {
     FIELD(code_path, PyCodeObject, co_filename);
     FIELD(code_first_line, PyCodeObject, co_firstlineno);
+    FIELD(code_flags, PyCodeObject, co_flags);
 #if SINCE(11)
     FIELD(code_name, PyCodeObject, co_qualname);
     FIELD(code_bytecode, PyCodeObject, co_code_adaptive);
@@ -188,6 +194,83 @@ static void print_objects(void)
     BITS(state_compact, PyASCIIObject, state, compact, 1);
     BITS(state_ascii, PyASCIIObject, state, ascii, 1);
 }
+
+/* No pthread type, whose size differs between machines, comes before any of these. */
+static void print_gil_and_collector(void)
+{
+    FIELD(gil_holder, struct _gil_runtime_state, last_holder);
+    _Static_assert(offsetof(struct _gil_runtime_state, locked) ==
+                       offsetof(struct _gil_runtime_state, last_holder) + sizeof(void *),
+                   "the walker reads these two at once");
+#if SINCE(12)
+    FIELD(interp_gil, PyInterpreterState, ceval.gil);
+#else
+    FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
+#endif
+#if SINCE(9)
+    FIELD(interp_collecting, PyInterpreterState, gc.collecting);
+#else
+    FIELD(runtime_collecting, _PyRuntimeState, gc.collecting);
+#endif
+#if SINCE(15)
+    FIELD(interp_collector_frame, PyInterpreterState, gc.frame);
+#endif
+}
+
+static void print_dicts(void)
+{
+    VALUE(module_dict, sizeof(PyObject));
+    FIELD(dict_keys, PyDictObject, ma_keys);
+    FIELD(dict_values, PyDictObject, ma_values);
+    FIELD(type_dict_offset, PyTypeObject, tp_dictoffset);
+    FIELD(type_flags, PyTypeObject, tp_flags);
+    FIELD(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
+#if SINCE(12)
+    FIELD(interp_modules, PyInterpreterState, imports.modules);
+    FIELD(int_digits, PyLongObject, long_value.ob_digit);
+#else
+    FIELD(interp_modules, PyInterpreterState, modules);
+    FIELD(int_digits, PyLongObject, ob_digit);
+#endif
+#if SINCE(11)
+    FIELD(keys_index_bytes_log2, PyDictKeysObject, dk_log2_index_bytes);
+    FIELD(keys_kind, PyDictKeysObject, dk_kind);
+    FIELD(keys_count, PyDictKeysObject, dk_nentries);
+    FIELD(keys_indices, PyDictKeysObject, dk_indices);
+    FIELD(values_items, PyDictValues, values);
+#endif
+}
+
+#if SINCE(14)
+/* The start of _asyncio's .AsyncioDebug section. No header declares it, or the task. */
+struct task_offsets {
+    uint64_t size, name, awaited_by, is_task, awaited_by_is_set, coroutine, node;
+};
+
+static void print_tasks(const char *section_copy)
+{
+    struct task_offsets task;
+    FILE *file = fopen(section_copy, "rb");
+
+    if (!file || fread(&task, sizeof(task), 1, file) != 1)
+        exit(1);
+    fclose(file);
+    VALUE(task_name, task.name);
+    VALUE(task_awaited_by, task.awaited_by);
+    VALUE(task_awaited_by_is_set, task.awaited_by_is_set);
+    VALUE(task_coroutine, task.coroutine);
+    VALUE(task_node, task.node);
+    FIELD(thread_task, _PyThreadStateImpl, asyncio_running_task);
+    FIELD(thread_tasks, _PyThreadStateImpl, asyncio_tasks_head);
+    FIELD(coroutine_frame, PyGenObject, gi_iframe);
+    FIELD(coroutine_state, PyGenObject, gi_frame_state);
+    VALUE(state_awaiting, (uint8_t)FRAME_SUSPENDED_YIELD_FROM);
+    VALUE(state_executing, (uint8_t)FRAME_EXECUTING);
+    FIELD(frame_stack_top, Frame, stackpointer);
+    FIELD(set_mask, PySetObject, mask);
+    FIELD(set_table, PySetObject, table);
+}
+#endif
 
 #if SINCE(13)
 /* A field that _Py_DebugOffsets lacks is taken to move with the neighbour that it is listed by. */
@@ -236,7 +319,18 @@ static void print_description(const char *binary_copy)
     MOVES_WITH(string_state, unicode_object.state);
     MOVES_WITH(string_ascii_data, unicode_object.asciiobject_size);
     MOVES_WITH(string_wide_data, unicode_object.asciiobject_size);
+    MOVES_WITH(code_flags, code_object.argcount);
+    MOVES_WITH(interp_gil, interpreter_state.ceval_gil);
+    MOVES_WITH(interp_collecting, interpreter_state.gc);
+    MOVES_WITH(interp_collecting, gc.collecting);
+    MOVES_WITH(interp_modules, interpreter_state.imports_modules);
+#if SINCE(15)
+    MOVES_WITH(interp_collector_frame, interpreter_state.gc);
+    MOVES_WITH(interp_collector_frame, gc.frame);
+#endif
 #if SINCE(14)
+    MOVES_WITH(thread_task, thread_state.size);
+    MOVES_WITH(thread_tasks, thread_state.size);
     MOVES_WITH(interp_code_generation, interpreter_state.code_object_generation);
 #endif
 #if SINCE(14) && defined(Py_GIL_DISABLED)
@@ -252,16 +346,21 @@ static void print_description(const char *binary_copy)
 }
 #endif
 
-/* On 3.13+, the argument is a file that starts with the interpreter's _Py_DebugOffsets. */
+/* The arguments are copies of _Py_DebugOffsets (3.13+) and of .AsyncioDebug (3.14+). */
 int main(int argc, char **argv)
 {
-    if (argc != 2 || !argv[1])
+    if (argc != 3 || !argv[1])
         return 2;
     print_runtime();
     print_thread();
     print_frame();
     print_code();
     print_objects();
+    print_gil_and_collector();
+    print_dicts();
+#if SINCE(14)
+    print_tasks(argv[2]);
+#endif
 #if SINCE(13)
     print_description(argv[1]);
 #endif

@@ -21,6 +21,7 @@ typedef __u32 __wsum;
 enum bpf_map_type {
     BPF_MAP_TYPE_HASH = 1,
     BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_PERF_EVENT_ARRAY = 4,
     BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_RINGBUF = 27,
     BPF_MAP_TYPE_TASK_STORAGE = 29,
@@ -36,7 +37,11 @@ enum {
     BPF_RB_AVAIL_DATA = 0,
 };
 
+#define BPF_F_CURRENT_CPU 0xffffffffULL
 #define EBUSY 16
+#define TASK_RUNNING 0
+#define TASK_STOPPED 0x4
+#define TASK_TRACED 0x8
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_FORKNOEXEC 0x40
@@ -55,8 +60,11 @@ struct list_head {
 
 #if defined(__TARGET_ARCH_arm64)
 struct pt_regs {
+    __u64 regs[31];
     __u64 sp;
     __u64 pc;
+    __u64 orig_x0;
+    __s32 syscallno;
 };
 
 struct thread_struct {
@@ -66,6 +74,9 @@ struct thread_struct {
 };
 #else
 struct pt_regs {
+    unsigned long di;
+    unsigned long si;
+    unsigned long orig_ax;
     unsigned long ip;
     unsigned long sp;
 };
@@ -173,7 +184,15 @@ struct signal_struct {
     int nr_threads;
 };
 
+struct sched_info {
+    __u64 run_delay;
+};
+
 struct task_struct {
+    unsigned int __state;
+    int on_cpu;
+    unsigned in_iowait : 1;
+    struct sched_info sched_info;
     unsigned int flags;
     struct mm_struct *mm;
     int pid;
@@ -189,6 +208,15 @@ struct task_struct {
     __u64 self_exec_id;
     struct css_set *cgroups;
     struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 #pragma clang attribute pop

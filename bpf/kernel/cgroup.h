@@ -1,4 +1,4 @@
-/* The current task's cgroups. */
+/* A task's cgroups. */
 #pragma once
 
 #include "bpf/kernel/maps.h"
@@ -9,9 +9,9 @@ enum {
 };
 
 /* Hierarchy 0 is the unified one. */
-INLINE struct cgroup *current_cgroup(int hierarchy)
+INLINE struct cgroup *task_cgroup(__u64 address, int hierarchy)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = (struct task_struct *)address;
     struct css_set *set = BPF_CORE_READ(task, cgroups);
     char *head = (char *)set + bpf_core_field_offset(struct css_set, cgrp_links);
     struct list_head *node = (struct list_head *)head;
@@ -39,9 +39,9 @@ INLINE struct cgroup *cgroup_parent(struct cgroup *cgroup)
 }
 
 /* The nearest cgroup that has a rule decides. */
-STEP int cgroup_is_selected(void)
+STEP int cgroup_is_selected(__u64 task)
 {
-    struct cgroup *cgroup = current_cgroup(settings.selected_hierarchy);
+    struct cgroup *cgroup = task_cgroup(task, settings.selected_hierarchy);
 
     for (int level = 0; level < MAX_CGROUP_DEPTH && cgroup; level++) {
         __u64 id = BPF_CORE_READ(cgroup, kn, id);
@@ -78,7 +78,7 @@ STEP int cgroup_append_name(struct walk *walk, __u64 name)
 /* The names are copied here because a short-lived container is gone before user space looks. */
 STEP int cgroup_append_path(struct walk *walk, int hierarchy)
 {
-    struct cgroup *cgroup = current_cgroup(hierarchy);
+    struct cgroup *cgroup = task_cgroup(bpf_get_current_task(), hierarchy);
 
     for (int level = 0; level < CGROUP_LEVELS && cgroup; level++) {
         struct cgroup *parent = cgroup_parent(cgroup);

@@ -24,6 +24,8 @@ struct process {
     __u64 title; /* a hash of its arguments and cgroups */
     __u64 next_title_check_ns;
     __u64 next_request_ns;
+    __u64 gil; /* these two in gil mode only */
+    __u64 gil_queue;
     __u32 knowledge;
     __u32 pid; /* in our namespace; 0 if outside it */
     __u32 missed;
@@ -43,6 +45,7 @@ struct thread {
     __u64 process;
     __u32 tid;
     __u32 native_id;
+    bool introduced; /* user space has had a sample with its stack */
     struct thread_memo memo;
 };
 

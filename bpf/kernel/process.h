@@ -11,14 +11,19 @@ enum {
     TITLE_WORDS = 16,
 };
 
-/* For the current task. */
-INLINE bool pid_is_selected(__u32 pid)
+INLINE bool task_is_selected(struct task_struct *task, __u32 pid)
 {
     if (!pid)
         return false;
     if (settings.selection == SELECT_PIDS)
         return bpf_map_lookup_elem(&selected_pids, &pid) != NULL;
-    return settings.selection == SELECT_ALL || cgroup_is_selected();
+    return settings.selection == SELECT_ALL || cgroup_is_selected(task_address(task));
+}
+
+/* For the current task. */
+INLINE bool pid_is_selected(__u32 pid)
+{
+    return task_is_selected((struct task_struct *)bpf_get_current_task(), pid);
 }
 
 /* Changes whenever the answer of pid_is_selected() may have. */

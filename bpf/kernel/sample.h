@@ -1,6 +1,7 @@
 /* Takes one sample of the current thread. */
 #pragma once
 
+#include "bpf/kernel/charge.h"
 #include "bpf/kernel/enrol.h"
 #include "bpf/walk/walk.h"
 
@@ -62,21 +63,6 @@ STEP int request_send(struct walk *walk, __u32 type, __u32 pid, __u64 address)
     request.head = record_head(walk, type);
     request.thread_state = walk->thread_state;
     return (int)env_emit(walk, &request, sizeof(request), true);
-}
-
-/* Returns the result that the sample is counted under. */
-STEP int sample_send(struct walk *walk, __u32 tid, int result)
-{
-    struct sample_record sample = {.tid = tid, .result = result, .weight_ns = settings.period_ns};
-
-    if (!walk || result == WALK_RING_FULL)
-        return WALK_RING_FULL;
-    sample.head = record_head(walk, RECORD_SAMPLE);
-    sample.stack = walk->stack.id;
-    sample.leaf_offset = walk->leaf_offset;
-    sample.time_ns = walk->target.now_ns;
-    __builtin_memcpy(sample.thread_name, bpf_get_current_task_btf()->comm, TASK_NAME_SIZE);
-    return env_emit(walk, &sample, sizeof(sample), false) ? WALK_RING_FULL : result;
 }
 
 /* The process record must precede the records that belong to it. */
@@ -150,12 +136,7 @@ STEP int sample_python(struct walk *walk, struct process *process)
         request_send(walk, RECORD_TOUCH, process->pid, walk->fault_address);
     if (result == WALK_OK && cache_wants_arming(walk, &thread->memo.cache))
         request_send(walk, RECORD_ARM, process->pid, walk->anchor.arm_frame);
-    result = sample_send(walk, thread->tid, result);
-    walk->counters[COUNT_SAMPLES]++;
-    OPAQUE(result);
-    if (result < WALK_RESULT_COUNT)
-        walk->counters[result]++;
-    return 0;
+    return charge_walk(walk, process, thread, result);
 }
 
 /* Whatever the rate and the stack, a CPU gets as long for its own work as it gave to ours. */
@@ -201,6 +182,9 @@ INLINE void sample_current_task(void)
         return;
     if (due)
         enrol(walk, process);
+    /* There, a tick serves only to find the interpreter. */
+    if (settings.mode == MODE_WAIT && !walk->wake.task)
+        return;
     if (process->enrolment) {
         sample_within_budget(walk, process);
     } else if (process->unsupported) {

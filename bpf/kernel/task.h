@@ -30,6 +30,15 @@ INLINE __u32 task_own_id(struct task_struct *task)
     return BPF_CORE_READ(own, nr);
 }
 
+/* As a plain number, which is all that a global function may take. */
+INLINE __u64 task_address(struct task_struct *task)
+{
+    __u64 address = 0;
+
+    bpf_probe_read_kernel(&address, sizeof(address), &task);
+    return address;
+}
+
 INLINE __u64 task_process_serial(struct task_struct *task)
 {
     return hash_mix(hash_mix(task->group_leader->start_time, task->tgid), task->self_exec_id);

@@ -128,6 +128,7 @@ INLINE void code_record_start(struct walk *walk, __u64 id)
     record->head = record_head(walk, RECORD_CODE);
     record->id = id;
     record->first_line = CODE_FIELD(__s32, walk, code_first_line);
+    record->flags = CODE_FIELD(__u32, walk, code_flags);
     record->first_traceable = code_first_traceable(walk);
     record->bytecode_size = code_bytecode_size(walk);
     __builtin_memset(record->parts, 0, sizeof(record->parts));

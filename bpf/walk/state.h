@@ -5,6 +5,7 @@
 #include "bpf/counters.h"
 #include "bpf/layout.h"
 #include "bpf/records.h"
+#include "bpf/waits.h"
 
 enum {
     WINDOW_SIZE = 16384,
@@ -60,6 +61,9 @@ struct thread_memo {
     __u64 missed_until_ns;
     __u64 missed_head;
     __u64 resume_at;
+    __u64 collection; /* the last that the thread was seen in, and where */
+    __u64 collection_place;
+    __u64 doubted_until_ns;
     struct frame_cache cache;
 };
 
@@ -132,6 +136,21 @@ struct blob {
     __u32 head_size; /* bytes of the object that came with its header */
 };
 
+/* A wait that has just ended, on its way from the scheduler to the interrupt that walks it. */
+struct wake {
+    __u32 task; /* the kernel's id for it; 0 if there is no such wait */
+    bool moved_on;
+    struct stop stop;
+    __u64 weight_ns;
+    __u64 runqueue_ns; /* the part of that after the thread was woken */
+    __u64 gil_waited_ns;
+    __u64 step_ns;
+    __u64 overshoot_ns; /* from the last sample that fell due to the end of the wait */
+    __u64 run_delay_ns;
+    __u64 debt_ns; /* these two are the CPU's, and outlast the wait */
+    __u64 repaid_at_ns;
+};
+
 /* Too large for a BPF stack, so there is one for each CPU. */
 struct walk {
     __u64 counters[COUNTER_COUNT]; /* first, where user space maps them */
@@ -139,6 +158,11 @@ struct walk {
     __u32 layout_id;
     __u64 rest_until_ns;
     struct walk_target target;
+    struct sample_record sample;
+    struct wake wake;
+    __u64 gil;
+    bool holds_gil;
+    bool urgent; /* wake the reader for this sample */
 
     __u32 result;
     __u64 fault_address;

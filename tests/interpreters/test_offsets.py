@@ -18,7 +18,8 @@ def effective(text):
     # Only a starting point: the binary is searched around it.
     values.pop("runtime_next_serial", None)
     for field, position, was in re.findall(r"DESCRIBED\((\w+), (\d+), (\d+)\)", text):
-        values[field] = (position, int(values[field]) - int(was))
+        values[field] = int(values[field]) - int(was)
+        values.setdefault(f"{field} moves with", []).append(position)
     return values
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Dict, List, NamedTuple
 
 from . import isolation
-from .folded import Stack, parse_folded
+from .folded import MARKER_PATH, Frame, Stack, parse_folded
 from .paths import BINARY, IN_GUEST, WORKLOADS
 
 # Under emulation a sample costs a hundred times more.
@@ -24,6 +24,7 @@ CPU_SECONDS = 1.0 if IN_GUEST else 0.3
 PATIENCE = 300 if IN_GUEST else 60
 # poll, ppoll and the epoll_wait family.
 _WAITING_CALLS = {"x86_64": "7 271 232 281 441", "aarch64": "73 22 441"}[platform.machine()].split()
+_COLLECTING = Frame("[gc]", MARKER_PATH, 0)
 
 
 def wait_for(condition, what):
@@ -73,7 +74,11 @@ class Result(NamedTuple):
 
     @property
     def stacks(self) -> List[Stack]:
-        return parse_folded(self.stdout)
+        """Without [gc], which can follow any line that allocates."""
+        return [
+            stack._replace(frames=tuple(f for f in stack.frames if f != _COLLECTING))
+            for stack in parse_folded(self.stdout)
+        ]
 
     @property
     def pids(self):

@@ -1,5 +1,6 @@
-"""Two busy threads with names of their own. Prints their ids."""
+"""Two busy threads with names of their own, one Python's and one the kernel's. Prints their ids."""
 
+import _thread
 import hashlib
 import queue
 import threading
@@ -17,15 +18,15 @@ def work(name):
 
 
 def north():
-    work("north pole")
+    work("hidden")
 
 
 def south():
     work("south")
 
 
-started = []
-for target in (north, south):
-    threading.Thread(target=target).start()
-    started.append(ids.get())
+threading.Thread(target=north, name="north pole").start()
+started = [ids.get()]
+_thread.start_new_thread(south, ())
+started.append(ids.get())
 print(*started, flush=True)

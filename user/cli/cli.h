@@ -10,6 +10,7 @@ enum {
 
 /* Each takes its own name as argv[0] and returns the exit status. */
 int record_main(int argc, char **argv);
+int dump_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int agent_main(int argc, char **argv);
 int convert_main(int argc, char **argv);

@@ -68,7 +68,8 @@ static void print_help(void)
            "  top      a live view            report   hot functions and lines of a profile\n"
            "  doctor   check host and Pythons diff     what changed between two profiles\n"
            "  agent    always on: keep, serve or push a profile every 15 seconds\n"
-           "  convert  merge profiles, or change their format\n",
+           "  convert  merge profiles, or change their format\n"
+           "  dump     what every thread and asyncio task is doing now\n",
            buffer_text(&formats));
     buffer_free(&formats);
 }
@@ -250,7 +251,7 @@ static int write_results(struct record *record, struct session *session)
     err = outputs_write(&record->outputs, view ?: profile);
     if (log_enabled(LOG_LEVEL_INFO))
         summary_print(&stats, profile);
-    summary_warn(&stats);
+    summary_warn(&stats, record->session.mode);
     for (size_t i = 0; !err && i < record->outputs.count; i++) {
         const char *path = record->outputs.items[i].path;
 

@@ -59,6 +59,12 @@ static void append_hottest(struct buffer *text, const struct profile *profile)
         size_t depth;
         const uint32_t *stack = profile_stack(profile, sample->stack, &depth);
 
+        /* A marker says what the line before it was doing. */
+        while (
+            depth > 1 &&
+            profile_function(profile, profile_frame(profile, stack[depth - 1])->function)->kind ==
+                FUNCTION_MARKER)
+            depth--;
         own[stack[depth - 1]] += sample->weight_ns;
         total += sample->weight_ns;
     }
@@ -131,12 +137,16 @@ void summary_name_output(const char *path)
     buffer_free(&text);
 }
 
-static const char *why_empty(const struct stats *stats)
+static const char *why_empty(const struct stats *stats, enum mode mode)
 {
     if (stats->values[STAT_UNSUPPORTED] && !stats->values[STAT_PYTHONS])
         return "the only Pythons found are not supported";
     if (stats_lost(stats))
         return "all were lost; the counts by reason say how";
+    if (stats->values[STAT_PYTHONS] && mode == MODE_GIL)
+        return "no thread waited long for a GIL; --mode wait shows all other waits";
+    if (stats->values[STAT_PYTHONS] && mode != MODE_CPU)
+        return "Python was found, but no sample fell due; record for longer or raise -F";
     if (stats->values[STAT_PYTHONS])
         return "Python was found, but it was idle, never started, or ended between two ticks; only "
                "time on a CPU is sampled, so give it work or raise -F";
@@ -148,7 +158,7 @@ static const char *why_empty(const struct stats *stats)
            "a container, use the host's pid namespace)";
 }
 
-void summary_warn(const struct stats *stats)
+void summary_warn(const struct stats *stats, enum mode mode)
 {
     const uint64_t *value = stats->values;
 
@@ -164,7 +174,7 @@ void summary_warn(const struct stats *stats)
         log_warning("%" PRIu64 " children were too many to follow; use --cgroup or -a",
                     value[COUNT_CHILDREN_NOT_FOLLOWED]);
     if (!value[STAT_KEPT])
-        log_warning("no samples: %s", why_empty(stats));
+        log_warning("no samples: %s", why_empty(stats, mode));
 }
 
 int summary_write_json(const struct stats *stats, FILE *out)

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "bpf/control.h"
 #include "profile/profile.h"
 #include "session/stats.h"
 
@@ -12,5 +13,5 @@ void summary_clear_progress(void);
 void summary_print(const struct stats *stats, const struct profile *profile);
 void summary_name_output(const char *path);
 /* The losses that the user can do something about, and why a profile is empty. */
-void summary_warn(const struct stats *stats);
+void summary_warn(const struct stats *stats, enum mode mode);
 int summary_write_json(const struct stats *stats, FILE *out);

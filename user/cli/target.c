@@ -84,6 +84,21 @@ static int switch_off(struct session_opts *opts, const char *name)
     return -EINVAL;
 }
 
+static int set_mode(struct session_opts *opts, const char *name)
+{
+    static const char *const names[] = {
+        [MODE_CPU] = "cpu", [MODE_WAIT] = "wait", [MODE_WALL] = "wall", [MODE_GIL] = "gil"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcmp(name, names[i]) == 0) {
+            opts->mode = i;
+            return 0;
+        }
+    }
+    log_error("--mode: '%s' is not a mode; choose cpu, wait, wall or gil", name);
+    return -EINVAL;
+}
+
 static int parse_number(const char *flag, const char *text, unsigned min, unsigned max,
                         uint64_t *number)
 {
@@ -107,6 +122,11 @@ int target_flag(struct session_opts *opts, int flag, const char *value)
         return set_kind(&opts->target, TARGET_CGROUP, value);
     case FLAG_CONTAINER:
         return set_kind(&opts->target, TARGET_CONTAINER, value);
+    case FLAG_MODE:
+        return set_mode(opts, value);
+    case FLAG_TASKS:
+        opts->tasks = true;
+        break;
     case FLAG_WITHOUT:
         return each_item(opts, value, switch_off);
     case 'F':

@@ -7,6 +7,8 @@ enum {
     FLAG_CGROUP = 0x200,
     FLAG_CONTAINER,
     FLAG_NO_CHILDREN,
+    FLAG_MODE,
+    FLAG_TASKS,
     FLAG_READ_ONLY,
     FLAG_WITHOUT,
     FLAG_RING_SIZE,
@@ -15,33 +17,42 @@ enum {
 
 #define TARGET_SHORT_FLAGS "ap:F:r:"
 /* clang-format off */
-#define TARGET_LONG_FLAGS                                     \
+#define TARGET_ONLY_LONG_FLAGS                                \
     {"all", no_argument, NULL, 'a'},                          \
     {"pid", required_argument, NULL, 'p'},                    \
-    {"rate", required_argument, NULL, 'F'},                   \
     {"cgroup", required_argument, NULL, FLAG_CGROUP},         \
     {"container", required_argument, NULL, FLAG_CONTAINER},   \
     {"no-children", no_argument, NULL, FLAG_NO_CHILDREN},     \
+    {"allow-unsafe-kernel", no_argument, NULL, FLAG_ALLOW_UNSAFE_KERNEL}
+#define TARGET_LONG_FLAGS                                     \
+    TARGET_ONLY_LONG_FLAGS,                                   \
+    {"rate", required_argument, NULL, 'F'},                   \
+    {"mode", required_argument, NULL, FLAG_MODE},             \
+    {"tasks", no_argument, NULL, FLAG_TASKS},                 \
     {"read-only", no_argument, NULL, FLAG_READ_ONLY},         \
     {"without", required_argument, NULL, FLAG_WITHOUT},       \
-    {"ring-size", required_argument, NULL, FLAG_RING_SIZE},   \
-    {"allow-unsafe-kernel", no_argument, NULL, FLAG_ALLOW_UNSAFE_KERNEL}
+    {"ring-size", required_argument, NULL, FLAG_RING_SIZE}
 /* clang-format on */
 
-#define TARGET_HELP                                                                      \
+#define RUNNING_TARGET_HELP                                                              \
     "TARGET is one of:\n"                                                                \
     "  -a, --all               every Python in our pid namespace and below it\n"         \
     "  -p, --pid PID[,PID...]  these processes and their children, present and future\n" \
     "  --cgroup PATH           a cgroup and those below it\n"                            \
-    "  --container ID          a container, by its id or the start of it\n"              \
+    "  --container ID          a container, by its id or the start of it\n"
+#define TARGET_HELP     \
+    RUNNING_TARGET_HELP \
     "  -- COMMAND...           run a command; under sudo, as the calling user\n"
 
-#define SAMPLING_HELP                                                                        \
-    "  -F, -r, --rate HZ       samples a second on each CPU (default 99)\n"                  \
-    "  --no-children           leave out the children of -p or COMMAND\n"                    \
-    "  --read-only             never write to a target; turns off the 3.15 frame cache\n"    \
-    "  --without LIST          turn off fast paths: chunks, serials, generation, cache\n"    \
-    "  --ring-size BYTES       the kernel's buffer (default: from the CPU count and rate)\n" \
+#define SAMPLING_HELP                                                                         \
+    "  -F, -r, --rate HZ       samples a second on each CPU (default 99)\n"                   \
+    "  --mode MODE             cpu (default); wait: time off the CPU, and why; wall: both;\n" \
+    "                          gil: who waits for the GIL, and who holds it meanwhile\n"      \
+    "  --tasks                 keep asyncio tasks apart (3.14+)\n"                            \
+    "  --no-children           leave out the children of -p or COMMAND\n"                     \
+    "  --read-only             never write to a target; turns off the 3.15 frame cache\n"     \
+    "  --without LIST          turn off fast paths: chunks, serials, generation, cache\n"     \
+    "  --ring-size BYTES       the kernel's buffer (default: from the CPU count and rate)\n"  \
     "  --allow-unsafe-kernel   run on a kernel that may have the user-copy deadlock\n"
 
 enum {

@@ -218,7 +218,7 @@ static int run(struct top *top)
     err = launch_release(&top->launch) ?: show(top);
     screen_free(top->screen);
     session_stats(top->session, &stats);
-    summary_warn(&stats);
+    summary_warn(&stats, top->opts.mode);
     if (top->command && top->launch.pid)
         end_command(top);
     launch_finish(&top->launch);

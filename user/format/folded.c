@@ -54,6 +54,7 @@ static void append_root(struct writer *writer, uint32_t labels)
     const char *container = profile_label(writer->profile, labels, PROFILE_LABEL_CONTAINER);
     const char *tid = profile_label(writer->profile, labels, PROFILE_LABEL_TID);
     const char *thread = profile_label(writer->profile, labels, PROFILE_LABEL_THREAD);
+    const char *task = profile_label(writer->profile, labels, PROFILE_LABEL_TASK);
     struct buffer *text = &writer->text;
     uint64_t pid_number = 0;
 
@@ -73,6 +74,11 @@ static void append_root(struct writer *writer, uint32_t labels)
         text_escape(text, tid ?: "", strlen(tid ?: ""), FOLDED_NAME_SPECIALS ":");
         buffer_append_text(text, ":");
         text_escape(text, thread ?: "", strlen(thread ?: ""), FOLDED_NAME_SPECIALS);
+        buffer_append_text(text, "] (" PROFILE_MARKER_PATH ":0);");
+    }
+    if (task) {
+        buffer_append_text(text, "[task:");
+        text_escape(text, task, strlen(task), FOLDED_NAME_SPECIALS);
         buffer_append_text(text, "] (" PROFILE_MARKER_PATH ":0);");
     }
 }

@@ -4,13 +4,14 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "bpf/layout.h"
 
 enum {
     REPLACEMENT_CHARACTER = 0xfffd
 };
 
 /* A name that is cut short would be a wrong one, so it is all or nothing. */
-static bool decode_text(struct buffer *out, const struct code_part_size *part, const uint8_t *data)
+bool python_text_decode(struct buffer *out, const struct code_part_size *part, const uint8_t *data)
 {
     if ((part->width != 1 && part->width != 2 && part->width != 4) || part->copied != part->whole)
         return false;
@@ -27,6 +28,18 @@ static bool decode_text(struct buffer *out, const struct code_part_size *part, c
     return true;
 }
 
+void python_task_name(struct buffer *out, const struct task_label *label)
+{
+    uint32_t size = MIN(label->size, sizeof(label->text));
+
+    if (label->number)
+        buffer_printf(out, "Task-%u", label->number);
+    else
+        python_text_decode(out, &(struct code_part_size){size, size, label->width}, label->text);
+    if (label->size > size)
+        buffer_append_text(out, "...");
+}
+
 int python_code_decode(struct python_code *code, enum line_format format,
                        const struct code_record *record, const uint8_t *data, size_t size)
 {
@@ -38,10 +51,11 @@ int python_code_decode(struct python_code *code, enum line_format format,
     if ((uint64_t)name->copied + path->copied + lines->copied != size)
         return -EINVAL;
     python_code_free(code);
+    code->is_async = record->flags & CODE_IS_ASYNC;
     code->first_traceable = record->first_traceable;
     code->bytecode_size = record->bytecode_size;
-    code->named =
-        decode_text(&code->name, name, data) && decode_text(&code->path, path, data + name->copied);
+    code->named = python_text_decode(&code->name, name, data) &&
+                  python_text_decode(&code->path, path, data + name->copied);
     code->complete = code->named && all_lines;
     if (code->name.failed || code->path.failed ||
         line_table_decode(format, data + name->copied + path->copied, lines->copied, all_lines,

@@ -11,6 +11,7 @@ struct python_code {
     struct line_table lines;
     uint32_t first_traceable;
     uint32_t bytecode_size; /* 0 if unknown */
+    bool is_async;
     bool named;
     bool complete; /* named, and with all of its line table */
 };
@@ -18,5 +19,8 @@ struct python_code {
 /* `data` holds the parts end to end; `record` gives the rest. Replaces what `code` held. */
 int python_code_decode(struct python_code *code, enum line_format format,
                        const struct code_record *record, const uint8_t *data, size_t size);
+/* Appends a string's characters as UTF-8. False if they are not all there. */
+bool python_text_decode(struct buffer *out, const struct code_part_size *part, const uint8_t *data);
+void python_task_name(struct buffer *out, const struct task_label *label);
 size_t python_code_bytes(const struct python_code *code);
 void python_code_free(struct python_code *code);

@@ -9,7 +9,7 @@
 #include "base/macros.h"
 
 enum {
-    MAX_DESCRIBED = 48,
+    MAX_DESCRIBED = 64,
     MAX_OFFSET = 1 << 24,
     LEVEL_CANDIDATE = 0xc,
 };
@@ -76,14 +76,26 @@ static int measure(struct python_layout *l)
                l->thread_anchor, l->thread_anchor_sequence);
     l->frame_size = EXTENT(l->frame_previous, l->frame_code, l->frame_instruction, l->frame_owner,
                            l->frame_is_entry, l->frame_tlbc_index);
-    l->code_size = EXTENT(l->object_type, l->object_size, l->code_name, l->code_path, l->code_lines,
-                          l->code_first_line, l->code_first_traceable, l->code_serial);
+    l->code_size =
+        EXTENT(l->object_type, l->object_size, l->code_name, l->code_path, l->code_lines,
+               l->code_first_line, l->code_flags, l->code_first_traceable, l->code_serial);
     if (l->thread_size > THREAD_READ_MAX || l->frame_size > FRAME_READ_MAX ||
         l->code_size > CODE_READ_MAX || object_size > l->string_ascii_data ||
         l->object_size >= l->bytes_data ||
         MAX(l->string_ascii_data, l->bytes_data) > OBJECT_HEAD_MAX)
         return -EINVAL;
     return 0;
+}
+
+/* 3.7.4 gave the collector's list heads a wider alignment, and so moved what follows them. */
+static void allow_for_early_3_7(struct python_layout *layout)
+{
+    const __u32 growth = 88;
+
+    if (layout->version >= 0x03070400)
+        return;
+    layout->runtime_gil -= growth;
+    layout->runtime_collecting -= growth;
 }
 
 int layout_build(__u32 version, bool free_threaded, const unsigned char *debug_offsets,
@@ -98,6 +110,7 @@ int layout_build(__u32 version, bool free_threaded, const unsigned char *debug_o
         *layout = tables[i].layout;
         layout->version = version;
         layout->free_threaded = free_threaded;
+        allow_for_early_3_7(layout);
         return apply_description(&tables[i], debug_offsets, layout) ?: measure(layout);
     }
     return -ENOTSUP;

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/macros.h"
+#include "bpf/walk/sighting.h"
 #include "bpf/walk/walk.h"
 
 static const size_t part_limits[PART_COUNT] = {128 << 10, 128 << 10, 16 << 20};
@@ -67,6 +68,12 @@ enum walk_result walker_walk(struct walker *walker, struct thread_memo *memo)
     return walk_thread(&walker->walk, memo);
 }
 
+void walker_sample(struct walker *walker, struct thread_memo *memo, unsigned detail)
+{
+    sample_describe(&walker->walk, memo, walk_thread(&walker->walk, memo), detail);
+    sight_gil(&walker->walk, memo);
+}
+
 static bool still_the_same(struct walk *walk, const struct stack_frame *frame)
 {
     struct stack_frame now = {.code_address = frame->code_address};
@@ -117,4 +124,23 @@ int walker_fetch_code(struct walker *walker, const struct stack_record *stack,
     err = err ?: python_code_decode(code, walk->layout.line_format, &walk->code_record, data, size);
     free(data);
     return err;
+}
+
+int walker_read_frame(struct walker *walker, uint64_t address, struct python_code *code,
+                      int32_t *offset)
+{
+    struct walk *walk = &walker->walk;
+    struct stack_frame *frame = &walk->stack.frames[0];
+    __u8 bytes[FRAME_READ_MAX + 8];
+
+    objects_forget(walk);
+    walk->stack.depth = walk->stack.flags = 0;
+    walk->known_path = 0;
+    if (!target_read(walk, bytes, walk->layout.frame_size, FRAME_READ_MAX, address) ||
+        !frame_store(walk, bytes, 0) ||
+        (frame->flags >> FRAME_TLBC_SHIFT && code_locate_in_copy(walk, 0) != WALK_OK) ||
+        code_identify(walk, frame) != WALK_OK)
+        return -ESTALE;
+    *offset = frame->offset;
+    return walker_fetch_code(walker, &walk->stack, frame, code);
 }

@@ -19,6 +19,8 @@ void walker_free(struct walker *walker);
 struct walk *walker_state(struct walker *walker);
 
 enum walk_result walker_walk(struct walker *walker, struct thread_memo *memo);
+/* A walk that also sets the state's sample, gil and holds_gil. `detail` is enum detail bits. */
+void walker_sample(struct walker *walker, struct thread_memo *memo, unsigned detail);
 
 /*
  * Reads the code of a frame from a process that has moved on since. Fails with -ESTALE unless the
@@ -26,3 +28,6 @@ enum walk_result walker_walk(struct walker *walker, struct thread_memo *memo);
  */
 int walker_fetch_code(struct walker *walker, const struct stack_record *stack,
                       const struct stack_frame *frame, struct python_code *code);
+/* Reads one frame that is on no stack, as a suspended coroutine's is. Fails likewise. */
+int walker_read_frame(struct walker *walker, uint64_t address, struct python_code *code,
+                      int32_t *offset);

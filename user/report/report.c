@@ -8,6 +8,7 @@
 #include "profile/amount.h"
 #include "profile/callgraph.h"
 #include "profile/origin.h"
+#include "report/loops.h"
 #include "report/words.h"
 
 enum {
@@ -104,6 +105,30 @@ static int fill_tables(struct report *report, const struct callgraph *graph,
     return 0;
 }
 
+static int fill_blocked_loops(struct report *report, const struct callgraph *graph)
+{
+    struct table charges = TABLE_OF(uint64_t);
+    struct report_table *table = &report->blocked_loops;
+    int err = loops_charge(report->profile, &charges);
+
+    if (!err && !(table->rows = calloc(table_count(&charges) + 1, sizeof(*table->rows))))
+        err = -ENOMEM;
+    for (size_t i = 0; !err && table_count(&charges) && i < graph->line_count; i++) {
+        const struct callgraph_line *line = &graph->lines[i];
+        const uint32_t key[] = {line->function, line->line};
+        const uint64_t *charge = table_get(&charges, key, sizeof(key));
+
+        if (charge)
+            add_row(report, table,
+                    (struct report_row){line->function, line->line, *charge,
+                                        cost_value(report->profile, line->total)});
+    }
+    if (!err)
+        rank(report, table);
+    table_free(&charges);
+    return err;
+}
+
 static int compare_groups(const void *left, const void *right, void *profile)
 {
     const struct report_group *a = left, *b = right;
@@ -175,7 +200,7 @@ int report_build(struct report *report, const struct profile *profile,
         return err;
     report->total = cost_value(profile, graph->total);
     report->samples = graph->total.count;
-    err = charge_application(profile, &charges) ?: fill_tables(report, graph, &charges);
+    err = charge_application(profile, &charges) ?: fill_tables(report, graph, &charges) ?: fill_blocked_loops(report, graph);
     callgraph_free(graph);
     table_free(&charges);
     return err ?: fill_groups(report) ?: fill_callers(report);
@@ -187,5 +212,6 @@ void report_free(struct report *report)
     free(report->functions.rows);
     free(report->lines.rows);
     free(report->application.rows);
+    free(report->blocked_loops.rows);
     calltree_free(&report->callers);
 }

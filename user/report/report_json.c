@@ -114,6 +114,8 @@ int report_write_json(const struct report *report, FILE *out)
         json_object_set_new(root, "functions", table_json(report, &report->functions)) ||
         json_object_set_new(root, "lines", table_json(report, &report->lines)) ||
         json_object_set_new(root, "application_lines", table_json(report, &report->application)) ||
+        json_object_set_new(root, "blocked_event_loops",
+                            table_json(report, &report->blocked_loops)) ||
         json_object_set_new(root, "callers", callers_json(report, &next, 0));
 
     if (!failed && json_dumpf(root, out, JSON_INDENT(2)) == 0)

@@ -109,6 +109,7 @@ int report_write_text(const struct report *report, FILE *out)
     if (!same_rows(&report->application, &report->lines))
         append_table(&text, report, &report->application,
                      "Application lines, with their calls to other code counted as self");
+    append_table(&text, report, &report->blocked_loops, "Lines that blocked an event loop");
     append_callers(&text, report);
     return words_flush(&text, out);
 }

@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "bpf/walk/state.h"
 #include "sampler/host.h"
+#include "sampler/scheduler.h"
 #include "sampler/ticks.h"
 
 #ifdef __clang_analyzer__
@@ -35,6 +36,7 @@ struct sampler {
     struct profiler_bpf *bpf;
     struct ring_buffer *ring;
     struct ticks ticks;
+    struct scheduler scheduler;
     struct intern layouts; /* a layout's id is its number here plus one */
     const struct walk *walks;
     int cpus;
@@ -53,8 +55,7 @@ static int log_libbpf(enum libbpf_print_level level, const char *format, va_list
 static size_t ring_bytes(const struct sampler *sampler)
 {
     uint64_t rate = NS_PER_SECOND / sampler->opts.settings.period_ns + 1;
-    uint64_t a_second =
-        sampler->cpus * rate * (sizeof(struct sample_record) + RING_RECORD_OVERHEAD);
+    uint64_t a_second = sampler->cpus * rate * (PLAIN_SAMPLE_SIZE + RING_RECORD_OVERHEAD);
     uint64_t wanted = sampler->opts.ring_bytes ?: MIN(MAX(a_second, SMALLEST_RING), LARGEST_RING);
     size_t size = (size_t)getpagesize();
 
@@ -80,6 +81,7 @@ static void configure(struct sampler *sampler)
         bpf_map__set_max_entries(bpf->maps.cgroup_rules, MAX_CGROUP_RULES);
     bpf_program__set_autoload(bpf->progs.on_exit, settings.selection == SELECT_PIDS);
     bpf_program__set_autoattach(bpf->progs.on_cpu_change, false);
+    scheduler_configure(bpf, settings.mode != MODE_CPU);
 }
 
 /* With an fd of -1, only the pid namespace is learnt. */
@@ -192,6 +194,7 @@ void sampler_free(struct sampler *sampler)
     if (!sampler)
         return;
     ticks_stop(&sampler->ticks);
+    scheduler_free(&sampler->scheduler);
     ring_buffer__free(sampler->ring);
     if (sampler->walks)
         munmap((void *)sampler->walks, walks_bytes(sampler));
@@ -214,11 +217,25 @@ int sampler_start(struct sampler *sampler)
                       bpf_program__fd(sampler->bpf->progs.on_tick));
     if (err)
         explain_failure("start the timers", err);
+    else if (sampler->opts.settings.mode != MODE_CPU &&
+             (err = scheduler_start(&sampler->scheduler, sampler->bpf, sampler->cpus)))
+        explain_failure("follow the scheduler", err);
     return err;
+}
+
+uint64_t sampler_waits_start_ns(const struct sampler *sampler)
+{
+    return control(sampler)->waits_start_ns;
+}
+
+int sampler_census(struct sampler *sampler, enum census pass, struct buffer *sleepers)
+{
+    return scheduler_census(sampler->bpf, pass, sleepers);
 }
 
 void sampler_stop(struct sampler *sampler)
 {
+    control(sampler)->waits_end_ns = clock_monotonic_ns();
     ticks_stop(&sampler->ticks);
 }
 
@@ -303,6 +320,13 @@ static int add_layout(struct sampler *sampler, const struct python_layout *layou
     return bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.layouts), id, layout, BPF_ANY);
 }
 
+uint32_t sampler_layout_id(const struct sampler *sampler, const struct python_layout *layout)
+{
+    uint32_t id;
+
+    return intern_find(&sampler->layouts, layout, sizeof(*layout), &id) ? id + 1 : 0;
+}
+
 const struct python_layout *sampler_layout(const struct sampler *sampler, uint32_t id)
 {
     return id && id <= sampler->layouts.count ? intern_get(&sampler->layouts, id - 1, NULL) : NULL;
@@ -349,6 +373,11 @@ void sampler_hint(struct sampler *sampler, pid_t pid, uint64_t code_address)
 {
     bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.hints), &pid, &code_address, BPF_ANY);
     control(sampler)->knowledge++;
+}
+
+uint32_t sampler_epoch(const struct sampler *sampler)
+{
+    return control(sampler)->epoch;
 }
 
 void sampler_set_epoch(struct sampler *sampler, uint32_t epoch)

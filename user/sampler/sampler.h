@@ -5,9 +5,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/buffer.h"
 #include "bpf/control.h"
 #include "bpf/counters.h"
 #include "bpf/layout.h"
+#include "bpf/waits.h"
 
 struct sampler;
 
@@ -26,6 +28,10 @@ void sampler_free(struct sampler *sampler);
 /* Logs its errors. */
 int sampler_start(struct sampler *sampler);
 void sampler_stop(struct sampler *sampler);
+/* The moment from which waits count, or 0 in cpu mode. */
+uint64_t sampler_waits_start_ns(const struct sampler *sampler);
+/* Not in cpu mode. Replaces `sleepers` with a struct sleeper for each thread of the pass. */
+int sampler_census(struct sampler *sampler, enum census pass, struct buffer *sleepers);
 
 /* Becomes readable when records should not wait for the next timed drain. */
 int sampler_fd(const struct sampler *sampler);
@@ -49,8 +55,11 @@ void sampler_forget_binaries(struct sampler *sampler);
 void sampler_hint(struct sampler *sampler, pid_t pid, uint64_t code_address);
 /* The layout that a record names, or NULL. */
 const struct python_layout *sampler_layout(const struct sampler *sampler, uint32_t id);
+/* The reverse, or 0. */
+uint32_t sampler_layout_id(const struct sampler *sampler, const struct python_layout *layout);
 
 /* In a new epoch, everything is sent again under new ids. */
 void sampler_set_epoch(struct sampler *sampler, uint32_t epoch);
+uint32_t sampler_epoch(const struct sampler *sampler);
 /* Call before and again after each write to a process's anchor. */
 void sampler_step_arm_clock(struct sampler *sampler, uint64_t process);

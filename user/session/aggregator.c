@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "python/layouts.h"
+#include "session/marks.h"
+#include "session/thread_names.h"
 
 /* Text formats spell out every frame, so long names must not be multiplied by a deep stack. */
 enum {
@@ -29,6 +31,7 @@ struct label_key {
     uint64_t revision;
     uint64_t tid;
     char thread_name[TASK_NAME_SIZE];
+    uint64_t pthread;
 };
 
 struct aggregator {
@@ -37,6 +40,7 @@ struct aggregator {
     /* These save naming a sample again, so that one costs three lookups at any depth. */
     struct table stacks; /* struct named_stack by stack id and leaf offset */
     struct table labels; /* label set by struct label_key */
+    struct thread_names thread_names;
 };
 
 /* A stack being built from the leaf outwards, so from the end of `frames`. */
@@ -69,6 +73,7 @@ void aggregator_free(struct aggregator *aggregator)
     profile_free(aggregator->profile);
     table_free(&aggregator->stacks);
     table_free(&aggregator->labels);
+    thread_names_free(&aggregator->thread_names);
     free(aggregator);
 }
 
@@ -155,7 +160,7 @@ static int name_stack(struct profile *profile, const struct catalog *catalog,
     named->flaws = naming.flaws;
     return err
                ?: profile_add_stack(profile, naming.frames + MAX_DEPTH + 1 - naming.depth,
-                                    naming.depth, &named->id);
+                                    naming.depth, &named->id) ?: marks_append(profile, catalog, sample, &named->id);
 }
 
 static bool is_full(const struct aggregator *aggregator)
@@ -170,7 +175,8 @@ static int find_stack(struct aggregator *aggregator, const struct catalog *catal
 {
     bool walked = sample->result == WALK_OK;
     const uint64_t key[] = {walked ? sample->stack : 0,
-                            walked ? (uint32_t)sample->leaf_offset : sample->result};
+                            walked ? (uint32_t)sample->leaf_offset : sample->result,
+                            sample->reason << 16 | (sample->marks & MARK_COLLECTING)};
     struct named_stack *known = table_get(&aggregator->stacks, key, sizeof(key));
     int err;
 
@@ -230,6 +236,35 @@ static int add_owners(struct profile *profile, const struct catalog_process *pro
     return 0;
 }
 
+static int use_python_name(struct aggregator *aggregator, const struct catalog_process *process,
+                           const struct sample_record *sample, uint32_t *labels)
+{
+    struct buffer name = {0};
+    int err = 0;
+
+    if (aggregator->opts.threads &&
+        thread_names_find(&aggregator->thread_names, process, sample, &name))
+        err = profile_set_label(aggregator->profile, labels, PROFILE_LABEL_THREAD, name.data);
+    buffer_free(&name);
+    return err;
+}
+
+static int add_task_label(struct aggregator *aggregator, const struct sample_record *sample,
+                          uint32_t *labels)
+{
+    struct buffer name = {0};
+    int err;
+
+    if (!(sample->marks & MARK_TASK))
+        return 0;
+    if (is_full(aggregator))
+        return -ENOSPC;
+    python_task_name(&name, &sample->detail.task);
+    err = profile_set_label(aggregator->profile, labels, PROFILE_LABEL_TASK, buffer_text(&name));
+    buffer_free(&name);
+    return err;
+}
+
 static int find_labels(struct aggregator *aggregator, const struct catalog_process *process,
                        const struct sample_record *sample, uint32_t *labels)
 {
@@ -238,6 +273,7 @@ static int find_labels(struct aggregator *aggregator, const struct catalog_proce
 
     if (aggregator->opts.threads) {
         key.tid = sample->tid;
+        key.pthread = sample->detail.pthread;
         memcpy(key.thread_name, sample->thread_name, TASK_NAME_SIZE);
     }
     known = table_get(&aggregator->labels, &key, sizeof(key));
@@ -249,6 +285,7 @@ static int find_labels(struct aggregator *aggregator, const struct catalog_proce
         return -ENOSPC;
     if (make_labels(aggregator->profile, process, &key, labels) ||
         (aggregator->opts.owners && add_owners(aggregator->profile, process, labels)) ||
+        use_python_name(aggregator, process, sample, labels) ||
         !(known = table_put(&aggregator->labels, &key, sizeof(key))))
         return -ENOMEM;
     *known = *labels;
@@ -267,7 +304,7 @@ int aggregator_add(struct aggregator *aggregator, const struct catalog *catalog,
     if (!process)
         return -EINVAL;
     err = find_stack(aggregator, catalog, sample, &named)
-              ?: find_labels(aggregator, process, sample, &added.labels);
+              ?: find_labels(aggregator, process, sample, &added.labels) ?: add_task_label(aggregator, sample, &added.labels);
     added.stack = named.id;
     err = err ?: profile_add_sample(aggregator->profile, &added);
     if (err == -ENOSPC || err == -ENOMEM) {
@@ -276,6 +313,8 @@ int aggregator_add(struct aggregator *aggregator, const struct catalog *catalog,
     }
     if (err)
         return err;
+    if (aggregator->opts.observer.see)
+        aggregator->opts.observer.see(aggregator->opts.observer.context, process, sample, &added);
     stats[STAT_KEPT]++;
     stats[STAT_NO_PYTHON] += !!(named.flaws & FLAW_NO_PYTHON);
     stats[STAT_UNKNOWN] += !!(named.flaws & FLAW_UNKNOWN);

@@ -7,12 +7,20 @@
 
 struct aggregator;
 
+/* Told of each sample, and of what it became in the profile. */
+struct sample_observer {
+    void (*see)(void *context, const struct catalog_process *process,
+                const struct sample_record *record, const struct profile_sample *sample);
+    void *context;
+};
+
 struct aggregator_opts {
     struct profile_meta meta;
     bool threads;       /* label samples by thread */
     bool owners;        /* label samples by pod and systemd unit */
     size_t limit_bytes; /* past this, samples of new stacks are counted as lost */
     struct stats *stats;
+    struct sample_observer observer; /* optional */
 };
 
 int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "python/walker.h"
@@ -122,6 +123,17 @@ static void add_definition(struct decoder *decoder, struct catalog *catalog, con
         fetch_missing_code(decoder, catalog, process, record);
 }
 
+static int add_sample(struct decoder *decoder, struct catalog *catalog, const void *record,
+                      size_t size)
+{
+    struct sample_record sample = {0};
+
+    if (size != sizeof(sample) && size != PLAIN_SAMPLE_SIZE)
+        return -EINVAL;
+    memcpy(&sample, record, size);
+    return aggregator_add(decoder->aggregator, catalog, &sample);
+}
+
 void decoder_add(struct decoder *decoder, const void *record, size_t size)
 {
     const struct record_head *head = record;
@@ -135,8 +147,7 @@ void decoder_add(struct decoder *decoder, const void *record, size_t size)
     if (head->type != RECORD_SAMPLE) {
         if (current && has_room(decoder, catalog))
             add_definition(decoder, catalog, record, size);
-    } else if (!current || size != sizeof(struct sample_record) ||
-               aggregator_add(decoder->aggregator, catalog, record)) {
+    } else if (!current || add_sample(decoder, catalog, record, size)) {
         stats(decoder)[STAT_LOST_BAD_RECORD]++;
     }
 }

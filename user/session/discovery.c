@@ -16,7 +16,30 @@ struct discovery {
     struct sampler *sampler;
     struct finder *finder;
     uint64_t *stats;
+    bool wants_gil;
+    bool wants_tasks;
 };
+
+void discovery_expect(struct discovery *discovery, const struct settings *settings)
+{
+    discovery->wants_gil = settings->mode == MODE_GIL;
+    /* A dump takes tasks where there are any. */
+    discovery->wants_tasks = (settings->detail & (DETAIL_TASK | DETAIL_STATE)) == DETAIL_TASK;
+}
+
+static void warn_of_gaps(const struct discovery *discovery, pid_t pid,
+                         const struct python_binary *binary)
+{
+    if (binary->facts.kind != BINARY_PYTHON || discovery->stats[STAT_PYTHONS] > MOST_WARNINGS)
+        return;
+    if (discovery->wants_gil && binary->layout.free_threaded)
+        log_warning("pid %d: %s is free-threaded, so it has no GIL to wait for unless it has "
+                    "turned one on; use --mode wait to see its locks",
+                    pid, binary->name);
+    if (discovery->wants_tasks && !binary->layout.thread_task)
+        log_warning("pid %d: %s does not say which task is running; --tasks needs 3.14 or later",
+                    pid, binary->name);
+}
 
 static int learn_binary(void *context, pid_t pid, int fd, const struct python_binary *binary)
 {
@@ -32,6 +55,7 @@ static int learn_binary(void *context, pid_t pid, int fd, const struct python_bi
     else if (binary->facts.kind == BINARY_UNSUPPORTED &&
              discovery->stats[STAT_UNSUPPORTED]++ < MOST_WARNINGS)
         log_warning("pid %d: %s is not supported: %s", pid, binary->name, binary->problem);
+    warn_of_gaps(discovery, pid, binary);
     return err;
 }
 

@@ -10,6 +10,8 @@ struct discovery;
 
 int discovery_new(struct sampler *sampler, struct stats *stats, struct discovery **out);
 void discovery_free(struct discovery *discovery);
+/* From now on, warns of each Python that cannot give what these settings ask for. */
+void discovery_expect(struct discovery *discovery, const struct settings *settings);
 /* Finds a process's interpreter and tells the sampler. Fails as finder_scan() does. */
 int discovery_inspect(struct discovery *discovery, pid_t pid, struct python_process *found);
 void discovery_serve(struct discovery *discovery, const struct request_record *request);

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "proc/proc.h"
 #include "session/decoder.h"
+#include "session/sleepers.h"
 
 /* A drain gives way after this long, so that a flood cannot keep us from a signal or a deadline. */
 #define DRAIN_LIMIT_NS (100 * NS_PER_MS)
@@ -23,6 +24,7 @@ struct session {
     struct sampler *sampler;
     struct discovery *discovery;
     struct decoder *decoder;
+    struct sleepers *sleepers; /* NULL in cpu mode */
     struct stats stats;
     uint64_t start_ns;
     uint64_t start_cpu_ns;
@@ -60,20 +62,43 @@ static int read_target(void *context, pid_t pid, uint64_t address, void *to, siz
     return err;
 }
 
+static unsigned wanted_detail(const struct session_opts *opts)
+{
+    return (opts->threads ? DETAIL_THREAD : 0) | (opts->tasks ? DETAIL_TASK : 0) |
+           (opts->observer.see ? DETAIL_STATE : 0);
+}
+
+static int watch_sleepers(struct session *session, const struct settings *settings)
+{
+    const struct sleepers_opts opts = {session->sampler, session->discovery, session->decoder,
+                                       *settings, &session->stats};
+
+    discovery_expect(session->discovery, settings);
+    return settings->mode == MODE_CPU ? 0 : sleepers_new(&opts, &session->sleepers);
+}
+
 static int build(struct session *session, const struct session_opts *opts)
 {
+    static const enum profile_kind kinds[] = {[MODE_CPU] = PROFILE_KIND_CPU,
+                                              [MODE_WAIT] = PROFILE_KIND_WAIT,
+                                              [MODE_WALL] = PROFILE_KIND_WALL,
+                                              [MODE_GIL] = PROFILE_KIND_GIL};
     uint64_t period_ns = NS_PER_SECOND / opts->rate_hz;
     struct sampler_opts sampler = {
-        .settings = {.period_ns = period_ns, .features = FEATURE_ALL & ~opts->without},
+        .settings = {.period_ns = period_ns,
+                     .features = FEATURE_ALL & ~opts->without,
+                     .mode = opts->mode,
+                     .detail = wanted_detail(opts)},
         .ring_bytes = opts->ring_bytes,
         .allow_unsafe_kernel = opts->allow_unsafe_kernel,
         .on_record = on_record,
         .context = session,
     };
     const struct decoder_opts decoder = {
-        .aggregator = {.meta = {.kind = PROFILE_KIND_CPU, .period_ns = period_ns},
+        .aggregator = {.meta = {.kind = kinds[opts->mode], .period_ns = period_ns},
                        .threads = opts->threads,
                        .owners = opts->owners,
+                       .observer = opts->observer,
                        .limit_bytes = opts->profile_limit_bytes ?: DEFAULT_PROFILE_LIMIT,
                        .stats = &session->stats},
         .catalog_limit_bytes = opts->catalog_limit_bytes ?: DEFAULT_CATALOG_LIMIT,
@@ -86,6 +111,7 @@ static int build(struct session *session, const struct session_opts *opts)
         ?: sampler_open(&sampler, &session->sampler)
         ?: decoder_new(&decoder, &session->decoder)
         ?: discovery_new(session->sampler, &session->stats, &session->discovery)
+        ?: watch_sleepers(session, &sampler.settings)
         ?: targets_select(&session->targets, session->sampler, session->discovery)
         ?: sampler_start(session->sampler);
 }
@@ -106,7 +132,8 @@ int session_open(const struct session_opts *opts, struct session **out)
         session_free(session);
         return report_if_out_of_memory(err);
     }
-    session->start_ns = session->window_start_ns = clock_monotonic_ns();
+    session->start_ns = session->window_start_ns =
+        sampler_waits_start_ns(session->sampler) ?: clock_monotonic_ns();
     session->start_cpu_ns = clock_cpu_ns();
     *out = session;
     return 0;
@@ -116,6 +143,7 @@ void session_free(struct session *session)
 {
     if (!session)
         return;
+    sleepers_free(session->sleepers);
     decoder_free(session->decoder);
     discovery_free(session->discovery);
     sampler_free(session->sampler);
@@ -169,7 +197,7 @@ int session_take(struct session *session, struct profile **out)
 {
     uint64_t end_ns = session->stop_ns ?: clock_monotonic_ns();
     struct profile_meta meta;
-    int err = drain(session, DRAIN_LIMIT_NS) ?: decoder_take(session->decoder, out);
+    int err = (session->sleepers ? sleepers_charge(session->sleepers) : 0) ?: drain(session, DRAIN_LIMIT_NS) ?: decoder_take(session->decoder, out);
 
     if (err)
         return report_if_out_of_memory(err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "session/aggregator.h"
 #include "session/stats.h"
 #include "session/targets.h"
 
@@ -10,9 +11,12 @@ struct session;
 struct session_opts {
     struct target target;
     unsigned rate_hz;
-    bool threads;     /* label samples by thread */
-    bool owners;      /* label samples by pod and systemd unit */
-    unsigned without; /* enum walk_feature bits to switch off */
+    enum mode mode;
+    bool tasks;                      /* label samples by asyncio task */
+    bool threads;                    /* label samples by thread */
+    bool owners;                     /* label samples by pod and systemd unit */
+    unsigned without;                /* enum walk_feature bits to switch off */
+    struct sample_observer observer; /* optional; its samples have DETAIL_STATE */
     bool allow_unsafe_kernel;
     /* 0 picks a default for each. */
     size_t ring_bytes;

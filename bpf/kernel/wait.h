@@ -1,0 +1,312 @@
+/*
+ * Time off the CPU. Each thread has a clock that runs while it is switched out, and a sample falls
+ * due whenever that clock passes a period. So a wait is sampled in proportion to its length, and
+ * a switch that passes none costs only the bookkeeping.
+ *
+ * The length is known only when the thread is switched back in, where its memory is not yet
+ * mapped. So we ring a bell there: a perf event whose wake-up is an interrupt of this same CPU. It
+ * arrives once the switch is complete, while the thread's Python stack is still the one that
+ * waited.
+ */
+#pragma once
+
+#include "bpf/kernel/sample.h"
+
+enum {
+    /* Walks may take one part in this many of a CPU. Beyond that, the period doubles. */
+    WAKE_BUDGET_DIVISOR = 32,
+    DEBT_A_DOUBLING_NS = 1 << 23,
+    MOST_DOUBLINGS = 16,
+    BELL_COST_NS = 2000,
+    /* A census leaves alone the waits that are shorter than this part of a period. */
+    SLEEPER_DIVISOR = 8,
+};
+
+struct wait_clock {
+    __u64 since_ns; /* 0 on the CPU. Whoever swaps it out is the one to charge the time. */
+    __u64 phase_ns;
+    __u64 run_delay_ns;
+    __u64 listed_since_ns;
+    __u64 gil_clock;
+    __u32 stop_flags;
+    bool in_gil_queue;
+};
+
+TASK_STORAGE(wait_clocks, struct wait_clock);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} bells SEC(".maps");
+
+INLINE __u64 wait_now_ns(void)
+{
+    __u64 now_ns = bpf_ktime_get_ns(), end_ns = control.waits_end_ns;
+
+    return end_ns && end_ns < now_ns ? end_ns : now_ns;
+}
+
+INLINE __u64 task_run_delay_ns(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
+}
+
+/* Its type differs between kernels. */
+INLINE bool task_on_cpu(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+INLINE __u32 task_stop_flags(struct task_struct *task, bool preempted)
+{
+    if (preempted || task->__state == TASK_RUNNING)
+        return STOP_RUNNABLE;
+    if (task->__state & (TASK_STOPPED | TASK_TRACED))
+        return STOP_SUSPENDED;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's switch has no default */
+    return BPF_CORE_READ_BITFIELD(task, in_iowait) ? STOP_ON_DISK : 0;
+}
+
+INLINE struct stop task_stop(struct task_struct *task, __u32 flags)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+
+#if defined(__TARGET_ARCH_arm64)
+    return (struct stop){
+        regs->pc, regs->sp, {regs->orig_x0, regs->regs[1]}, regs->syscallno, flags};
+#else
+    return (struct stop){regs->ip, regs->sp, {regs->di, regs->si}, (__s32)regs->orig_ax, flags};
+#endif
+}
+
+INLINE struct process *process_of(struct task_struct *task)
+{
+    return bpf_task_storage_get(&processes, task->group_leader, NULL, 0);
+}
+
+/* Made here, as the scheduler's locks are no place to allocate memory. */
+INLINE void wait_clock_start(struct task_struct *task, __u32 stop_flags, __u64 since_ns)
+{
+    struct wait_clock *clock =
+        bpf_task_storage_get(&wait_clocks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct walk *walk = this_cpu_walk();
+
+    if (!clock && walk)
+        walk->counters[COUNT_THREADS_NOT_TIMED]++;
+    if (!clock || clock->since_ns)
+        return;
+    /* With a random phase, a thread that waits less than a period in all is still seen fairly. */
+    clock->phase_ns = ((__u64)bpf_get_prandom_u32() << 16) % settings.period_ns;
+    clock->run_delay_ns = task_run_delay_ns(task);
+    clock->stop_flags = stop_flags;
+    clock->since_ns = since_ns;
+}
+
+/* Cgroups and their rules change, so with those every task has a clock. */
+INLINE bool may_become_target(struct task_struct *task)
+{
+    __u32 pid = task_visible_id(task->group_leader);
+
+    return pid && (settings.selection != SELECT_PIDS || bpf_map_lookup_elem(&selected_pids, &pid));
+}
+
+INLINE void gil_queue_join(struct task_struct *task, struct wait_clock *clock, __u64 now_ns)
+{
+    struct process *process = process_of(task);
+    struct stop stop = task_stop(task, clock->stop_flags);
+
+    if (!process)
+        return;
+    if (!clock->in_gil_queue && stop_is_at_gil(&stop, process->gil)) {
+        clock->in_gil_queue = true;
+        __sync_fetch_and_add(&process->gil_queue, gil_queue_entry(now_ns));
+    }
+    clock->gil_clock = gil_queue_clock(process->gil_queue, now_ns);
+}
+
+/* Returns how long threads have waited for the GIL since this one was switched out. */
+INLINE __u64 gil_queue_leave(struct task_struct *task, struct wait_clock *clock, __u64 now_ns)
+{
+    struct process *process = process_of(task);
+
+    if (!process)
+        return 0;
+    if (clock->in_gil_queue) {
+        clock->in_gil_queue = false;
+        __sync_fetch_and_add(&process->gil_queue, -gil_queue_entry(now_ns));
+    }
+    return gil_queue_waited_ns(clock->gil_clock, gil_queue_clock(process->gil_queue, now_ns));
+}
+
+INLINE void wait_begin(struct task_struct *task, struct wait_clock *clock, bool preempted,
+                       __u64 now_ns)
+{
+    clock->stop_flags = task_stop_flags(task, preempted);
+    clock->run_delay_ns = task_run_delay_ns(task);
+    if (settings.mode == MODE_GIL)
+        gil_queue_join(task, clock, now_ns);
+    clock->since_ns = now_ns;
+}
+
+/* Spares the interrupt where the last look found no target, and nothing has changed since. */
+INLINE bool may_be_python(struct task_struct *task)
+{
+    const struct process *process = process_of(task);
+
+    if ((task->flags & PF_EXITING) || !task->mm)
+        return false;
+    if (!process || process->exec_id != task->self_exec_id + 1 ||
+        process->selection_key != selection_key(task))
+        return true;
+    return process->selected &&
+           (process->enrolment || process->tries || process->knowledge != control.knowledge ||
+            process->executable_pages != task->mm->exec_vm);
+}
+
+INLINE __u32 wake_doublings(struct wake *wake, __u64 now_ns)
+{
+    __u64 repaid_ns = (now_ns - wake->repaid_at_ns) / WAKE_BUDGET_DIVISOR, doublings;
+
+    if (!wake->debt_ns)
+        return 0;
+    wake->debt_ns -= repaid_ns < wake->debt_ns ? repaid_ns : wake->debt_ns;
+    wake->repaid_at_ns += repaid_ns * WAKE_BUDGET_DIVISOR;
+    doublings = wake->debt_ns / DEBT_A_DOUBLING_NS;
+    return doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS;
+}
+
+/* `amount` times `part` over `whole`, to a part in a thousand, without overflow. */
+INLINE __u64 scaled(__u64 amount, __u64 part, __u64 whole)
+{
+    return (amount >> 10) * ((part << 10) / whole);
+}
+
+INLINE void wait_end(void *context, struct task_struct *task, struct wait_clock *clock,
+                     __u64 now_ns)
+{
+    __u64 since_ns = __sync_lock_test_and_set(&clock->since_ns, 0), waited_ns = now_ns - since_ns;
+    __u64 gil_waited_ns = settings.mode == MODE_GIL ? gil_queue_leave(task, clock, now_ns) : 0;
+    struct walk *walk = this_cpu_walk();
+    struct wake *wake;
+    __u32 doublings;
+
+    if (!walk || !since_ns || (__s64)waited_ns <= 0)
+        return;
+    wake = &walk->wake;
+    doublings = wake_doublings(wake, now_ns);
+    clock->phase_ns += waited_ns >> doublings;
+    if (clock->phase_ns < settings.period_ns)
+        return;
+    /* The last bell went unanswered. */
+    walk->counters[COUNT_LOST_WAKE] += wake->task != 0;
+    wake->task = 0;
+    wake->step_ns = settings.period_ns << doublings;
+    wake->weight_ns = clock->phase_ns / settings.period_ns * wake->step_ns;
+    clock->phase_ns %= settings.period_ns;
+    if (!may_be_python(task))
+        return;
+    wake->task = task->pid;
+    wake->overshoot_ns = clock->phase_ns << doublings;
+    wake->run_delay_ns = clock->run_delay_ns;
+    wake->gil_waited_ns = scaled(wake->weight_ns, gil_waited_ns, waited_ns);
+    wake->stop = task_stop(task, clock->stop_flags);
+    bpf_perf_event_output(context, &bells, BPF_F_CURRENT_CPU, &doublings, sizeof(doublings));
+}
+
+/* The samples that fell due after the thread was woken are of waiting for a CPU. */
+INLINE __u64 wake_runqueue_ns(const struct wake *wake, struct task_struct *task)
+{
+    __u64 delay_ns = task_run_delay_ns(task) - wake->run_delay_ns, weight_ns;
+
+    if (delay_ns <= wake->overshoot_ns)
+        return 0;
+    weight_ns = ((delay_ns - wake->overshoot_ns - 1) / wake->step_ns + 1) * wake->step_ns;
+    return weight_ns < wake->weight_ns ? weight_ns : wake->weight_ns;
+}
+
+INLINE void answer_bell(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct walk *walk = this_cpu_walk();
+    struct wake *wake;
+    struct stop now;
+    __u64 start_ns;
+
+    if (!walk || !walk->wake.task || walk->wake.task != (__u32)task->pid)
+        return;
+    wake = &walk->wake;
+    start_ns = bpf_ktime_get_ns();
+    now = task_stop(task, 0);
+    /* Had the interrupt come late, the stack would be another's. */
+    wake->moved_on = now.instruction != wake->stop.instruction ||
+                     now.stack_pointer != wake->stop.stack_pointer || now.call != wake->stop.call;
+    wake->runqueue_ns = wake_runqueue_ns(wake, task);
+    /* This has its own budget, which thins the samples where the ticks' would drop them. */
+    walk->rest_until_ns = 0;
+    sample_current_task();
+    wake->task = 0;
+    if (!wake->debt_ns)
+        wake->repaid_at_ns = start_ns;
+    wake->debt_ns += bpf_ktime_get_ns() - start_ns + BELL_COST_NS;
+}
+
+/* Another interrupt can come before the bell's, or in its place. */
+INLINE void tick_beside_waits(void)
+{
+    struct walk *walk = this_cpu_walk();
+    __u32 pending;
+
+    if (!walk)
+        return;
+    pending = walk->wake.task;
+    walk->wake.task = 0;
+    sample_current_task();
+    walk->wake.task = pending;
+}
+
+INLINE bool sleeper_is_due(struct task_struct *task, struct wait_clock *clock, __u64 since_ns,
+                           __u64 now_ns)
+{
+    __u32 pid = task_visible_id(task->group_leader);
+
+    if (!since_ns || task_on_cpu(task) ||
+        (__s64)(now_ns - since_ns) < (__s64)(settings.period_ns / SLEEPER_DIVISOR))
+        return false;
+    if (control.census == CENSUS_CLAIM)
+        return since_ns == clock->listed_since_ns &&
+               __sync_val_compare_and_swap(&clock->since_ns, since_ns, now_ns) == since_ns;
+    clock->listed_since_ns = since_ns;
+    return task_is_selected(task, pid);
+}
+
+/* A thread that does not wake rings no bell. User space walks it, between two passes of this. */
+INLINE void census_report(struct seq_file *out, struct task_struct *task)
+{
+    struct wait_clock *clock = bpf_task_storage_get(&wait_clocks, task, NULL, 0);
+    __u64 now_ns = wait_now_ns(), since_ns = clock ? *(volatile __u64 *)&clock->since_ns : 0;
+    const struct process *process = process_of(task);
+    struct sleeper sleeper;
+
+    if (!clock || !sleeper_is_due(task, clock, since_ns, now_ns))
+        return;
+    sleeper = (struct sleeper){
+        .process = task_process_serial(task),
+        .executable_pages = task->mm->exec_vm,
+        .thread_pointer = task->flags & PF_IO_WORKER ? ~0ULL : TASK_THREAD_POINTER(task),
+        .since_ns = since_ns,
+        .waited_ns = now_ns - since_ns,
+        .stop = task_stop(task, clock->stop_flags),
+        .pid = task_visible_id(task->group_leader),
+        .tid = task_visible_id(task),
+        .native_id = task->pid == task->tgid ? 0 : task_own_id(task),
+    };
+    if (process && control.census == CENSUS_CLAIM) {
+        __u64 gil_clock = gil_queue_clock(process->gil_queue, now_ns);
+
+        sleeper.gil_waited_ns = gil_queue_waited_ns(clock->gil_clock, gil_clock);
+        clock->gil_clock = gil_clock;
+    }
+    __builtin_memcpy(sleeper.name, task->comm, TASK_NAME_SIZE);
+    bpf_seq_write(out, &sleeper, sizeof(sleeper));
+}

@@ -1,0 +1,82 @@
+"""pybpfprof dump."""
+
+import json
+import subprocess
+
+import pytest
+from support import BINARY, python
+from support.live import PATIENCE, wait_for, wait_for_cpu
+from support.waiting import start_stuck
+
+
+def run_dump(*arguments):
+    command = [BINARY, "dump", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+
+
+def dump(*arguments):
+    result = run_dump("--json", *arguments)
+    assert result.returncode == 0, result.stderr
+    return {process["pid"]: process for process in json.loads(result.stdout)["processes"]}
+
+
+def by_name(items):
+    return {item["name"]: item for item in items}
+
+
+def functions(item):
+    return [frame["function"] for frame in item["frames"]]
+
+
+@pytest.mark.kernels
+def test_blocked_threads_say_on_what(lab, any_python):
+    target = start_stuck(lab, any_python)
+    threads = by_name(dump("-p", target.pid)[target.pid]["threads"])
+    assert {name: (t["state"], t["frames"][0]["source"]) for name, t in threads.items()} == {
+        "MainThread": ("lock", "waiter.acquire()"),
+        "left to right": ("lock", "second.acquire()"),
+        "right to left": ("lock", "second.acquire()"),
+        "a name too long for the kernel ☃": ("sleep", "time.sleep(3600)"),
+        "listener": ("io", "ours.recv(1)"),
+    }
+    assert threads["left to right"]["futex"] != threads["right to left"]["futex"]
+    assert threads["listener"]["descriptor"] == int(target.greeting)
+    assert threads["listener"]["file"].startswith("socket:")
+    assert all(t["consistent"] and not t["holds_gil"] for t in threads.values())
+    text = run_dump("-p", target.pid).stdout
+    assert '"listener": blocked on I/O, descriptor' in text
+    assert "      | ours.recv(1)\n" in text
+
+
+def test_all_shows_who_holds_the_gil_and_who_waits(lab, any_python):
+    idle, busy = start_stuck(lab, python("3.8")), lab.workload(any_python, "stuck.py", "busy")
+    wait_for_cpu([busy.pid], 0.05)
+    seen = set()
+
+    def look():
+        processes = dump("-a")
+        assert len(processes[idle.pid]["threads"]) == 5
+        for name in ("spinner 1", "spinner 2"):
+            thread = by_name(processes[busy.pid]["threads"])[name]
+            assert functions(thread)[:2] == ["spin", "Thread.run"]
+            seen.add("holder" if thread["holds_gil"] else thread["state"])
+        return {"holder", "gil"} <= seen
+
+    wait_for(look, "a holder and a waiter")
+
+
+@pytest.mark.parametrize("version", ["3.14.0", "3.14t", "3.15"])
+def test_suspended_tasks_and_who_awaits_whom(lab, version):
+    target = lab.workload(python(version), "event_loop.py")
+    tasks = by_name(dump("-p", target.pid)[target.pid]["tasks"])
+    assert functions(tasks["fetcher"]) == ["Event.wait", "innermost", "fetch"]
+    assert tasks["fetcher"]["awaited_by"] == [tasks["Task-1"]["id"]]
+    assert [frame["source"] for frame in tasks["Task-1"]["frames"]] == ["await fetcher"]
+    assert len(tasks) == 4
+    assert f'awaited by {tasks["Task-1"]["id"]} "Task-1"' in run_dump("-p", target.pid).stdout
+
+
+@pytest.mark.parametrize("arguments", [(), ("--", "true"), ("-a", "--mode=gil")])
+def test_bad_usage_is_refused(arguments):
+    result = run_dump(*arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)

@@ -1,0 +1,209 @@
+"""The wait, wall and gil modes, and [gc], against what the workloads measured themselves."""
+
+import collections
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import BINARY, parse_folded, python
+from support.live import read_line, total
+from support.paths import IN_GUEST
+from support.waiting import start_stuck
+
+RATE = 199 if IN_GUEST else 997
+SECONDS = 5 if IN_GUEST else 1
+# Five points, but for emulation, where the profiler's own work is in everything measured.
+TOLERANCE = 0.15 if IN_GUEST else 0.05
+SPLIT_VERSIONS = ["3.8", "3.12", "3.15"]
+REASONS = {"[gil]", "[lock]", "[sleep]", "[io]", "[runqueue]", "[wait]"}
+
+
+class Run:
+    def __init__(self, lab, interpreter, scenario, mode, seconds=SECONDS):
+        target = lab.workload(interpreter, "waiting.py", scenario, seconds, stdin=subprocess.PIPE)
+        profiler = lab.profiler("-p", target.pid, "--mode", mode, "-F", RATE, "--threads")
+        profiler.wait_until_sampling()
+        target.stdin.write(b"\n")
+        self.truth = json.loads(read_line(target))
+        self.result = profiler.stop()
+        self.stacks = [s for s in parse_folded(self.result.stdout) if s.pid == target.pid]
+        self.pid = target.pid
+
+    def seconds(self, *names):
+        """Of the stacks that have all these frames."""
+        return total(s for s in self.stacks if set(names) <= set(s.names)) / RATE
+
+    def blocked(self, function):
+        """By the workload's own clocks."""
+        clocks = self.truth[function]
+        return clocks["wall"] - clocks["cpu"] - clocks["runqueue"]
+
+    def about(self, seconds):
+        return pytest.approx(
+            seconds, abs=TOLERANCE * sum(c.get("wall", 0) for c in self.truth.values())
+        )
+
+
+def assert_mixed_split(run):
+    for function, reason in (("nap", "[sleep]"), ("contend", "[lock]"), ("receive", "[io]")):
+        assert run.seconds(function) == run.about(run.truth[function]["wall"])
+        assert run.seconds(function, reason) == run.about(run.blocked(function))
+        assert run.seconds(function, reason) > 0
+
+
+@pytest.mark.parametrize("version", SPLIT_VERSIONS)
+def test_wall_time_is_split_as_it_was_spent(lab, version):
+    run = Run(lab, python(version), "mixed", "wall")
+    assert_mixed_split(run)
+    assert run.seconds("compute") == run.about(run.truth["compute"]["wall"])
+    assert run.seconds("compute", "[runqueue]") == run.about(run.truth["compute"]["runqueue"])
+    main = total(s for s in run.stacks if s.names[0].startswith(f"[thread:{run.pid}:")) / RATE
+    assert main == pytest.approx(run.result.stats["duration_ns"] / 1e9, rel=0.03)
+
+
+def test_wait_mode_has_only_waits(lab, any_python):
+    run = Run(lab, any_python, "mixed", "wait")
+    assert_mixed_split(run)
+    assert {stack.leaf.name for stack in run.stacks} <= REASONS
+    assert run.seconds("[unknown]") <= 0.01 * run.seconds()
+
+
+def test_short_and_long_waits_weigh_what_they_took(lab, any_python):
+    run = Run(lab, any_python, "uneven", "wait", seconds=2)
+    for function in ("many_short", "one_long"):
+        clocks = run.truth[function]
+        assert run.seconds(function) == run.about(clocks["wall"] - clocks["cpu"])
+    # Walks follow the time, not the switches.
+    assert run.result.stats["samples_taken"] <= 2 * run.result.stats["duration_ns"] / 1e9 * RATE
+
+
+def test_a_deadlock_from_before_the_start_shows(lab, each_python):
+    target = start_stuck(lab, each_python)
+    result = lab.profiler("-p", target.pid, "--mode=wait", "-F999", "-d0.2", "--threads").finish()
+    seen = {s.names[0].split(":", 2)[2][:-1]: s.names[-2:] for s in result.stacks}
+    assert {name: (leaf.split(".")[-1], why) for name, (leaf, why) in seen.items()} == {
+        "MainThread": ("wait", "[lock]"),
+        "left to right": ("cross", "[lock]"),
+        "right to left": ("cross", "[lock]"),
+        "a name too long for the kernel ☃": ("doze", "[sleep]"),
+        "listener": ("listen", "[io]"),
+    }
+    for stack in result.stacks:
+        assert stack.count / 999 == pytest.approx(result.stats["duration_ns"] / 1e9, rel=TOLERANCE)
+
+
+def test_all_finds_a_process_that_never_runs(lab, any_python):
+    target = start_stuck(lab, any_python)
+    stacks = lab.profiler("-a", "--mode=wall", "-d0.2").finish().of(target.pid)
+    assert ("cross", "[lock]") in {stack.names[-2:] for stack in stacks}
+    assert all("stuck.py" in stack.command for stack in stacks)
+
+
+@pytest.mark.parametrize("version", SPLIT_VERSIONS)
+def test_gil_time_of_two_rivals(lab, version):
+    run = Run(lab, python(version), "rivals", "gil")
+    assert {stack.leaf.name for stack in run.stacks} == {"[gil]", "[gil-holder]"}
+    for function, other in (("compute", "rival"), ("rival", "compute")):
+        # A thread that has been woken to take the GIL may also have waited for a CPU.
+        least, most = (
+            run.blocked(function),
+            run.truth[function]["wall"] - run.truth[function]["cpu"],
+        )
+        waited = run.seconds(function, "[gil]")
+        assert waited == run.about(min(max(waited, least), most))
+        held = run.seconds(other, "[gil-holder]")
+        assert held == run.about(min(max(held, run.truth[other]["cpu"]), most))
+
+
+def test_gil_names_the_line_that_held_it(lab, each_python):
+    run = Run(lab, each_python, "hogged", "gil", seconds=SECONDS / 2)
+    if "free-threaded" in run.result.stderr:
+        assert not run.stacks
+        assert (
+            subprocess.check_output([each_python, "-c", "import sys; print(sys.abiflags)"])
+            == b"t\n"
+        )
+        return
+    # Reading the clocks lets go of the GIL too, so some of the waiting is just outside victim().
+    assert run.seconds("measured", "[gil]") > 0.5 * run.blocked("victim")
+    assert run.seconds("victim", "[gil]") > 0
+    assert run.seconds("hog", "[gil-holder]") > 0.5 * run.blocked("victim")
+
+
+def test_gil_of_the_first_3_7(lab):
+    """Its runtime is laid out differently from that of 3.7.4 and later."""
+    run = Run(lab, python("3.7.0"), "hogged", "gil", seconds=0.5)
+    assert run.seconds("hog", "[gil-holder]") > 0.5 * run.blocked("victim")
+
+
+@pytest.mark.parametrize("version", SPLIT_VERSIONS)
+def test_gc_is_on_the_collecting_thread_only(lab, version):
+    run = Run(lab, python(version), "garbage", "cpu")
+    assert run.seconds("litter", "[gc]") == run.about(run.truth["gc"]["cpu"])
+    assert run.seconds("litter", "[gc]") > 0
+    assert run.seconds("rival", "[gc]") == run.seconds("compute", "[gc]") == 0
+
+
+def test_gc_is_under_the_line_that_triggered_it(lab, each_python):
+    run = Run(lab, each_python, "automatic", "cpu", seconds=SECONDS / 2)
+    share = run.truth["gc"]["cpu"] / run.truth["allocate"]["cpu"]
+    assert run.seconds("allocate", "[gc]") / run.seconds("allocate") == pytest.approx(
+        share, abs=0.15
+    )
+    assert run.seconds("allocate", "[gc]") > 0
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.15"])
+def test_a_thread_that_runs_during_a_finalizer_is_not_collecting(lab, version):
+    run = Run(lab, python(version), "finalizer", "cpu", seconds=0.5)
+    assert run.seconds("rival", "[gc]") <= (0.1 * run.seconds("rival") if version == "3.8" else 0)
+
+
+def test_only_the_waiting_modes_follow_the_scheduler(lab, spinner):
+    def tracepoints(mode):
+        profiler = lab.profiler("-p", spinner.pid, "--mode", mode).wait_until_sampling()
+        links = [info.read_text() for info in Path(f"/proc/{profiler.pid}/fdinfo").iterdir()]
+        profiler.stop()
+        return sum("link_type:" in link for link in links)
+
+    assert tracepoints("wall") == tracepoints("cpu") + 4
+
+
+def test_an_unknown_mode_is_refused(lab):
+    lab.run("-p", os.getpid(), "--mode", "idle").assert_refused(2, "idle", "wall")
+
+
+@pytest.mark.parametrize("version", ["3.14.0", "3.14t", "3.15"])
+def test_tasks_label_their_samples(lab, version):
+    target = lab.workload(python(version), "event_loop.py")
+    result = lab.attach(target, "--mode=wall", "--tasks", seconds=0.05)
+    tasks = collections.defaultdict(set)
+    for stack in result.stacks:
+        for function in {"careless", "crunch", "EpollSelector.select"} & set(stack.names):
+            tasks[function].add(stack.names[0])
+    assert tasks == {
+        "careless": {"[task:careless one]"},
+        "crunch": {"[task:Task-3]"},
+        "EpollSelector.select": {"<module>"},
+    }
+
+
+@pytest.mark.parametrize("version", SPLIT_VERSIONS)
+def test_report_lists_the_line_that_blocked_the_loop(lab, version):
+    target = lab.workload(python(version), "event_loop.py")
+    result = lab.attach(target, "--mode=wait", "--tasks", seconds=0.05)
+    assert ("--tasks needs 3.14" in result.stderr) == (version != "3.15")
+    (lab.folder / "loop.folded").write_bytes(result.stdout)
+    report = [BINARY, "report", lab.folder / "loop.folded"]
+    first = json.loads(subprocess.check_output([*report, "--json"]))["blocked_event_loops"][0]
+    assert (first["function"], first["source"]) == ("legacy_call", "time.sleep(0.03)")
+    assert first["self"] == total(
+        s for s in result.stacks if "legacy_call" in s.names and s.leaf.name in ("[sleep]", "[io]")
+    )
+    assert b"blocked an event loop" in subprocess.check_output(report)
+    assert not any(
+        {"[in-coroutine]", "[io]"} <= set(s.names) and "select" in s.names[-3]
+        for s in result.stacks
+    )

@@ -1,0 +1,191 @@
+"""Waits in known ways, and measures them itself.
+
+waiting.py SCENARIO SECONDS: says "ready", runs on a line of input, prints what it measured, and
+then stays blocked.
+"""
+
+import collections
+import ctypes
+import gc
+import json
+import os
+import socket
+import sys
+import threading
+import time
+
+truth = collections.defaultdict(collections.Counter)
+
+
+def clocks():
+    with open("/proc/thread-self/schedstat") as file:
+        runqueue = int(file.read().split()[1]) / 1e9
+    return {"wall": time.monotonic(), "cpu": time.thread_time(), "runqueue": runqueue}
+
+
+def measured(function, *arguments):
+    before = clocks()
+    function(*arguments)
+    truth[function.__name__].update({name: now - before[name] for name, now in clocks().items()})
+
+
+def start(function, *arguments):
+    name = f"the {function.__name__} thread é"
+    thread = threading.Thread(target=function, args=arguments, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def together(*functions):
+    for thread in [start(measured, function, SECONDS) for function in functions]:
+        thread.join()
+
+
+def until(seconds):
+    end = time.monotonic() + seconds
+    return iter(lambda: time.monotonic() >= end, True)
+
+
+def compute(seconds):
+    for _ in until(seconds):
+        pass
+
+
+def nap(seconds):
+    time.sleep(seconds)
+
+
+def contend(lock):
+    lock.acquire()
+
+
+def receive(peer):
+    peer.recv(1)
+
+
+def mixed():
+    def helper():
+        while True:
+            theirs.recv(1)
+            time.sleep(0.03)
+            lock.release()
+            time.sleep(0.04)
+            theirs.send(b".")
+
+    ours, theirs = socket.socketpair()
+    lock = threading.Lock()
+    lock.acquire()
+    start(helper)
+    for _ in until(SECONDS):
+        measured(compute, 0.01)
+        measured(nap, 0.02)
+        ours.send(b".")
+        measured(contend, lock)
+        measured(receive, ours)
+
+
+def many_short(peer):
+    for _ in range(1000):
+        peer.send(b"s")
+        peer.recv(1)
+
+
+def one_long(peer):
+    peer.send(b"l")
+    peer.recv(1)
+
+
+def uneven():
+    """One system call, in waits whose lengths differ a thousandfold."""
+    ours, theirs = socket.socketpair()
+    if not os.fork():
+        ours.close()
+        for request in iter(lambda: theirs.recv(1), b""):
+            if request == b"l":
+                time.sleep(0.01)
+            theirs.send(request)
+        os._exit(0)
+    for _ in until(SECONDS):
+        measured(many_short, ours)
+        measured(one_long, ours)
+
+
+def rival(seconds):
+    for _ in until(seconds):
+        pass
+
+
+def rivals():
+    together(compute, rival)
+
+
+def hog(done):
+    """Keeps the GIL while off the CPU, as a careless extension does."""
+    usleep = ctypes.PyDLL(None).usleep
+    while not done:
+        usleep(20000)
+
+
+def victim(seconds):
+    for _ in until(seconds):
+        time.sleep(0.001)
+
+
+def hogged():
+    done = []
+    start(hog, done)
+    measured(victim, SECONDS)
+    done.append(True)
+
+
+def litter(seconds):
+    for _ in until(seconds):
+        began = time.thread_time()
+        gc.collect()
+        truth["gc"]["cpu"] += time.thread_time() - began
+        compute(0.01)
+
+
+def allocate(seconds):
+    for _ in until(seconds):
+        [[] for _ in range(100000)]
+
+
+def garbage():
+    kept = [[] for _ in range(100000)]
+    together(litter, rival)
+    del kept
+
+
+def automatic():
+    def note(phase, _):
+        truth["gc"]["cpu"] += time.thread_time() * (1 if phase == "stop" else -1)
+
+    gc.set_threshold(20000)
+    gc.callbacks.append(note)
+    measured(allocate, SECONDS)
+    gc.callbacks.clear()
+
+
+class Slow:
+    def __del__(self):
+        time.sleep(SECONDS)
+
+
+def finalize(_):
+    cycle = Slow()
+    cycle.me = cycle
+    del cycle
+    gc.collect()
+
+
+def finalizer():
+    together(finalize, rival)
+
+
+SECONDS = float(sys.argv[2])
+print("ready", flush=True)
+sys.stdin.readline()
+globals()[sys.argv[1]]()
+print(json.dumps(truth), flush=True)
+sys.stdin.readline()

@@ -1,0 +1,196 @@
+/*
+ * A stack that is read from outside while its thread runs can be half one stack and half the next.
+ * So a dump is a very short recording in wall mode, which walks a thread only while it stands
+ * still, and keeps the last good sample of each.
+ */
+#include "dump/dump.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "dump/tasks.h"
+
+enum {
+    RATE_HZ = 499,
+    ROUND_MS = 50,
+    MOST_ROUNDS = 6,
+};
+#define TASKS_LIMIT_NS (5 * NS_PER_SECOND)
+
+struct watch {
+    struct table threads; /* struct dump_thread by tid */
+    bool out_of_memory;
+};
+
+static bool was_read(const struct sample_record *sample)
+{
+    return sample->result == WALK_OK || sample->result == WALK_NO_FRAMES ||
+           sample->result == WALK_NO_THREAD_STATE;
+}
+
+static bool supersedes(const struct sample_record *next, const struct sample_record *last)
+{
+    /* One wait gives two samples if it ended in a queue for a CPU. The first has the reason. */
+    if (next->reason == REASON_RUNQUEUE && next->time_ns == last->time_ns)
+        return false;
+    return was_read(next) || !was_read(last);
+}
+
+static void see(void *context, const struct catalog_process *process,
+                const struct sample_record *record, const struct profile_sample *sample)
+{
+    struct watch *watch = context;
+    struct dump_thread *thread = table_put(&watch->threads, &record->tid, sizeof(record->tid));
+
+    watch->out_of_memory |= !thread;
+    if (thread && (!thread->tid || supersedes(record, &thread->sample)))
+        *thread = (struct dump_thread){.pid = process->pid,
+                                       .tid = (pid_t)record->tid,
+                                       .layout = process->layout,
+                                       .sample = *record,
+                                       .stack = sample->stack,
+                                       .labels = sample->labels};
+}
+
+static bool all_were_read(const struct table *threads)
+{
+    for (size_t i = 0; i < table_count(threads); i++)
+        if (!was_read(&((const struct dump_thread *)table_value_at(threads, i))->sample))
+            return false;
+    return true;
+}
+
+static int watch_threads(struct session *session, const struct watch *watch)
+{
+    int result = 0;
+
+    for (int round = 0; round < MOST_ROUNDS && result >= 0; round++) {
+        uint64_t end_ns = clock_monotonic_ns() + ROUND_MS * NS_PER_MS;
+
+        while (result >= 0 && clock_monotonic_ns() < end_ns)
+            result = session_poll(session, -1, ROUND_MS);
+        if (all_were_read(&watch->threads))
+            break;
+    }
+    session_stop(session);
+    return MIN(result, 0);
+}
+
+/* Gives an entry to each thread of `known`'s process that no sample caught. */
+static int add_missed(struct table *threads, struct dump_thread known)
+{
+    char path[32];
+    int err = 0;
+    DIR *dir;
+
+    snprintf(path, sizeof(path), "/proc/%d/task", known.pid);
+    dir = opendir(path);
+    for (const struct dirent *entry; dir && !err && (entry = readdir(dir));) {
+        struct dump_thread *thread;
+        uint64_t tid;
+
+        if (text_to_number(entry->d_name, 1, INT32_MAX, &tid))
+            continue;
+        thread = table_put(threads, &(uint32_t){tid}, sizeof(uint32_t));
+        if (!thread)
+            err = -ENOMEM;
+        else if (!thread->tid)
+            *thread = (struct dump_thread){
+                .pid = known.pid, .tid = (pid_t)tid, .stack = NO_STACK, .labels = known.labels};
+    }
+    if (dir)
+        closedir(dir);
+    return err;
+}
+
+static int by_ids(const void *left, const void *right)
+{
+    const struct dump_thread *a = left, *b = right;
+
+    return COMPARE(a->pid, b->pid) ?: COMPARE(a->tid, b->tid);
+}
+
+static void name_file(struct dump_thread *thread)
+{
+    char path[64];
+
+    if (thread->sample.reason != REASON_IO || thread->sample.detail.object < 0)
+        return;
+    snprintf(path, sizeof(path), "/proc/%d/fd/%lld", thread->tid, thread->sample.detail.object);
+    if (readlink(path, thread->file, sizeof(thread->file) - 1) < 0)
+        thread->file[0] = '\0';
+}
+
+static int list_threads(struct dump *dump, struct table *threads)
+{
+    struct table processes = TABLE_OF(char);
+    int err = 0;
+
+    for (size_t i = 0; i < table_count(threads) && !err; i++) {
+        struct dump_thread thread = *(struct dump_thread *)table_value_at(threads, i);
+
+        if (!table_get(&processes, &thread.pid, sizeof(thread.pid)))
+            err = table_put(&processes, &thread.pid, sizeof(thread.pid))
+                      ? add_missed(threads, thread)
+                      : -ENOMEM;
+        name_file(&thread);
+        err = err ?: array_reserve(&dump->threads, &dump->thread_capacity, i + 1);
+        if (!err)
+            dump->threads[dump->thread_count++] = thread;
+    }
+    table_free(&processes);
+    if (dump->thread_count)
+        qsort(dump->threads, dump->thread_count, sizeof(*dump->threads), by_ids);
+    return err;
+}
+
+static int list_all(struct dump *dump, struct watch *watch)
+{
+    uint64_t deadline_ns = clock_monotonic_ns() + TASKS_LIMIT_NS;
+    int err = watch->out_of_memory ? -ENOMEM : list_threads(dump, &watch->threads);
+
+    for (size_t i = 0; i < dump->thread_count && !err; i++)
+        err = tasks_add(dump, &dump->threads[i], deadline_ns);
+    if (err == -ENOMEM)
+        log_error("out of memory; dump fewer processes");
+    return err;
+}
+
+int dump_take(struct dump *dump, const struct session_opts *opts)
+{
+    struct watch watch = {.threads = TABLE_OF(struct dump_thread)};
+    const struct session_opts own = {
+        .target = opts->target,
+        .rate_hz = RATE_HZ,
+        .mode = MODE_WALL,
+        .threads = true,
+        .tasks = true,
+        .observer = {see, &watch},
+        .without = FEATURE_CACHE,
+        .allow_unsafe_kernel = opts->allow_unsafe_kernel,
+    };
+    struct session *session = NULL;
+    int err = session_open(&own, &session)
+           ?: watch_threads(session, &watch)
+           ?: session_take(session, &dump->profile) ?: list_all(dump, &watch);
+
+    session_free(session);
+    table_free(&watch.threads);
+    return err;
+}
+
+void dump_free(struct dump *dump)
+{
+    for (size_t i = 0; i < dump->task_count; i++)
+        free(dump->tasks[i].awaited_by);
+    free(dump->tasks);
+    free(dump->threads);
+    profile_free(dump->profile);
+}

@@ -1,0 +1,114 @@
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "dump/dump.h"
+#include "dump/state.h"
+#include "report/source.h"
+
+struct writer {
+    const struct dump *dump;
+    bool with_source;
+    bool failed;
+};
+
+static void append(struct writer *writer, json_t *array, json_t *value)
+{
+    writer->failed |= json_array_append_new(array, value) != 0;
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text && *text ? json_untrusted(text) : json_null();
+}
+
+static json_t *address_or_null(uint64_t address)
+{
+    return address ? json_sprintf("%#" PRIx64, address) : json_null();
+}
+
+static json_t *frames_json(struct writer *writer, uint32_t stack)
+{
+    const struct profile *profile = writer->dump->profile;
+    json_t *list = json_array();
+    struct buffer source = {0};
+    size_t depth;
+    const uint32_t *frames = dump_frames(writer->dump, stack, &depth);
+
+    while (depth--) {
+        const struct profile_frame *frame = profile_frame(profile, frames[depth]);
+        const struct profile_function *function = profile_function(profile, frame->function);
+        bool found =
+            writer->with_source && source_line(profile, frame->function, frame->line, &source);
+
+        append(writer, list,
+               json_pack("{so so sI ss?}", "function",
+                         json_untrusted(profile_string(profile, function->name, NULL)), "path",
+                         json_untrusted(profile_string(profile, function->path, NULL)), "line",
+                         (json_int_t)frame->line, "source", found ? source.data : NULL));
+    }
+    buffer_free(&source);
+    return list;
+}
+
+static json_t *thread_json(struct writer *writer, const struct dump_thread *thread)
+{
+    struct thread_state state = thread_state_of(writer->dump, thread);
+
+    return json_pack("{si so ss sb sb sb so so so so so}", "tid", thread->tid, "name",
+                     text_or_null(state.name), "state", state.key, "holds_gil", state.holds_gil,
+                     "collecting", state.collecting, "consistent", state.consistent, "futex",
+                     address_or_null(state.futex), "descriptor",
+                     state.descriptor < 0 ? json_null() : json_integer(state.descriptor), "file",
+                     text_or_null(thread->file), "task", text_or_null(state.task), "frames",
+                     frames_json(writer, thread->stack));
+}
+
+static json_t *task_json(struct writer *writer, const struct dump_task *task)
+{
+    json_t *waiters = json_array();
+
+    for (size_t i = 0; i < task->awaited_by_count; i++)
+        append(writer, waiters, address_or_null(task->awaited_by[i]));
+    return json_pack("{so so si sb sb so so}", "id", address_or_null(task->id), "name",
+                     text_or_null(profile_string(writer->dump->profile, task->name, NULL)), "tid",
+                     task->tid, "running", task->consistent && task->stack == NO_STACK,
+                     "consistent", task->consistent, "awaited_by", waiters, "frames",
+                     frames_json(writer, task->stack));
+}
+
+/* Takes the threads and tasks of one process, and moves both indexes past them. */
+static json_t *process_json(struct writer *writer, size_t *thread, size_t *task)
+{
+    const struct dump *dump = writer->dump;
+    const struct dump_thread *first = &dump->threads[*thread];
+    json_t *threads = json_array(), *tasks = json_array();
+
+    while (*thread < dump->thread_count && dump->threads[*thread].pid == first->pid)
+        append(writer, threads, thread_json(writer, &dump->threads[(*thread)++]));
+    while (*task < dump->task_count && dump->tasks[*task].pid == first->pid)
+        append(writer, tasks, task_json(writer, &dump->tasks[(*task)++]));
+    return json_pack(
+        "{si so so so so so}", "pid", first->pid, "command",
+        text_or_null(profile_label(dump->profile, first->labels, PROFILE_LABEL_COMMAND)), "python",
+        text_or_null(profile_label(dump->profile, first->labels, PROFILE_LABEL_PYTHON)),
+        "container_id",
+        text_or_null(profile_label(dump->profile, first->labels, PROFILE_LABEL_CONTAINER)),
+        "threads", threads, "tasks", tasks);
+}
+
+int dump_write_json(const struct dump *dump, bool with_source, FILE *out)
+{
+    struct writer writer = {dump, with_source, false};
+    json_t *processes = json_array(), *root;
+
+    for (size_t thread = 0, task = 0; thread < dump->thread_count;)
+        append(&writer, processes, process_json(&writer, &thread, &task));
+    root = json_pack("{so}", "processes", processes);
+    if (!writer.failed && root && json_dumpf(root, out, JSON_INDENT(2)) == 0)
+        putc('\n', out);
+    else
+        writer.failed = !ferror(out);
+    json_decref(root);
+    return writer.failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,120 @@
+#include <inttypes.h>
+
+#include "dump/dump.h"
+#include "dump/state.h"
+#include "report/source.h"
+#include "report/words.h"
+
+struct page {
+    const struct dump *dump;
+    bool with_source;
+    struct table task_names; /* by pid and id */
+    struct buffer text;
+};
+
+static void append_frames(struct page *page, uint32_t stack)
+{
+    const struct profile *profile = page->dump->profile;
+    struct buffer source = {0};
+    size_t depth;
+    const uint32_t *frames = dump_frames(page->dump, stack, &depth);
+
+    while (depth--) {
+        const struct profile_frame *frame = profile_frame(profile, frames[depth]);
+
+        buffer_append_text(&page->text, "    ");
+        words_function(&page->text, profile, frame->function, frame->line);
+        buffer_append_text(&page->text, "\n");
+        if (page->with_source && source_line(profile, frame->function, frame->line, &source))
+            buffer_printf(&page->text, "      | %s\n", source.data);
+    }
+    buffer_free(&source);
+}
+
+static void append_quoted(struct buffer *text, const char *before, const char *name)
+{
+    if (!name || !*name)
+        return;
+    buffer_printf(text, "%s\"", before);
+    words_text(text, name);
+    buffer_append_text(text, "\"");
+}
+
+static void append_process(struct page *page, const struct dump_thread *thread)
+{
+    const struct profile *profile = page->dump->profile;
+
+    buffer_printf(&page->text, "%sProcess %d (Python %s): ", page->text.size ? "\n" : "",
+                  thread->pid, profile_label(profile, thread->labels, PROFILE_LABEL_PYTHON));
+    words_text(&page->text, profile_label(profile, thread->labels, PROFILE_LABEL_COMMAND));
+    buffer_append_text(&page->text, "\n");
+}
+
+static void append_thread(struct page *page, const struct dump_thread *thread)
+{
+    struct thread_state state = thread_state_of(page->dump, thread);
+    struct buffer *text = &page->text;
+
+    buffer_printf(text, "\n  Thread %d", thread->tid);
+    append_quoted(text, " ", state.name);
+    buffer_printf(text, ": %s", state.words);
+    if (state.futex)
+        buffer_printf(text, " at %#" PRIx64, state.futex);
+    if (state.descriptor >= 0)
+        buffer_printf(text, ", descriptor %d", state.descriptor);
+    append_quoted(text, " ", thread->file);
+    buffer_append_text(text, state.holds_gil ? ", holds the GIL" : "");
+    buffer_append_text(text, state.collecting ? ", collecting garbage" : "");
+    append_quoted(text, ", in task ", state.task);
+    buffer_append_text(text, state.consistent ? "\n" : ", stack could not be read consistently\n");
+    append_frames(page, thread->stack);
+}
+
+static void append_task(struct page *page, const struct dump_task *task)
+{
+    const struct profile *profile = page->dump->profile;
+    struct buffer *text = &page->text;
+
+    buffer_printf(text, "\n  Task %#" PRIx64, task->id);
+    append_quoted(text, " ", profile_string(profile, task->name, NULL));
+    buffer_printf(text, " of thread %d: %s", task->tid,
+                  !task->consistent         ? "could not be read consistently"
+                  : task->stack == NO_STACK ? "running"
+                                            : "suspended");
+    for (size_t i = 0; i < task->awaited_by_count; i++) {
+        const uint64_t key[] = {task->pid, task->awaited_by[i]};
+        const uint32_t *name = table_get(&page->task_names, key, sizeof(key));
+
+        buffer_printf(text, "%s %#" PRIx64, i ? "," : ", awaited by", task->awaited_by[i]);
+        append_quoted(text, " ", name ? profile_string(profile, *name, NULL) : NULL);
+    }
+    buffer_append_text(text, "\n");
+    append_frames(page, task->stack);
+}
+
+int dump_write_text(const struct dump *dump, bool with_source, FILE *out)
+{
+    struct page page = {dump, with_source, TABLE_OF(uint32_t), {0}};
+    size_t task = 0;
+
+    for (size_t i = 0; i < dump->task_count; i++) {
+        const uint64_t key[] = {dump->tasks[i].pid, dump->tasks[i].id};
+        uint32_t *name = table_put(&page.task_names, key, sizeof(key));
+
+        if (name)
+            *name = dump->tasks[i].name;
+    }
+    for (size_t i = 0; i < dump->thread_count; i++) {
+        const struct dump_thread *thread = &dump->threads[i];
+
+        if (!i || thread[-1].pid != thread->pid)
+            append_process(&page, thread);
+        append_thread(&page, thread);
+        if (i + 1 < dump->thread_count && thread[1].pid == thread->pid)
+            continue;
+        while (task < dump->task_count && dump->tasks[task].pid == thread->pid)
+            append_task(&page, &dump->tasks[task++]);
+    }
+    table_free(&page.task_names);
+    return words_flush(&page.text, out);
+}

@@ -1,0 +1,32 @@
+/*
+ * Python objects in a live process, which may free or change any of them as we read. A read that
+ * fails or finds something else gives 0 or false.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "bpf/layout.h"
+
+struct remote {
+    pid_t tid; /* any live thread */
+    const struct python_layout *layout;
+};
+
+bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t size);
+uint64_t remote_word(const struct remote *remote, uint64_t address);
+uint64_t remote_type_flags(const struct remote *remote, uint64_t object);
+/* Whether the object's own type has this name, which must be short. */
+bool remote_type_is(const struct remote *remote, uint64_t object, const char *name);
+/* An int below 2**60 that is not negative. */
+uint64_t remote_int(const struct remote *remote, uint64_t object);
+/* Appends a str as UTF-8, unless it is very long. */
+bool remote_text(const struct remote *remote, uint64_t object, struct buffer *out);
+
+/* The value for a str key or for an int key. */
+uint64_t remote_item(const struct remote *remote, uint64_t dict, const char *key);
+uint64_t remote_item_at(const struct remote *remote, uint64_t dict, uint64_t key);
+/* An attribute that an instance of a Python class holds itself. */
+uint64_t remote_attribute(const struct remote *remote, uint64_t object, const char *name);

@@ -1,0 +1,314 @@
+#include "session/sleepers.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "proc/proc.h"
+#include "python/remote.h"
+#include "python/walker.h"
+
+/* The threads that are left over are counted as lost. */
+#define WALKING_LIMIT_NS (5 * NS_PER_SECOND)
+enum {
+    MOST_STATES = 1 << 16,
+    POINTER_BLOCK_SHIFT = 12,
+};
+
+/* What a process was found to be, for as long as its code stays the same. */
+struct verdict {
+    uint64_t executable_pages;
+    uint64_t runtime;
+    uint32_t layout; /* 0 if it is not a Python that we can read */
+    bool stock;
+};
+
+struct walked {
+    struct sample_record sample;
+    uint64_t gil;
+    bool holds_gil;
+};
+
+struct sleepers {
+    struct sleepers_opts opts;
+    struct walker *walker;
+    struct buffer census;
+    struct table verdicts; /* by process serial */
+    struct table walked;   /* by tid */
+    /* Of the process at hand. */
+    struct remote remote;
+    struct table states; /* struct thread_memo by the block that its pthread_t is in */
+};
+
+static int read_for_walker(void *context, uint64_t address, void *to, size_t size)
+{
+    return remote_read(&((struct sleepers *)context)->remote, address, to, size) ? 0 : -EFAULT;
+}
+
+/* The thread may wake and free its code. The decoder reads code by itself, and checks for that. */
+static int pass_stacks(void *context, const void *record, size_t size)
+{
+    if (((const struct record_head *)record)->type == RECORD_STACK)
+        decoder_add(((struct sleepers *)context)->opts.decoder, record, size);
+    return 0;
+}
+
+int sleepers_new(const struct sleepers_opts *opts, struct sleepers **out)
+{
+    struct sleepers *sleepers = calloc(1, sizeof(*sleepers));
+    const struct walker_opts walker = {read_for_walker, pass_stacks, sleepers};
+
+    if (!sleepers || walker_new(&walker, &sleepers->walker)) {
+        free(sleepers);
+        return -ENOMEM;
+    }
+    sleepers->opts = *opts;
+    sleepers->verdicts = TABLE_OF(struct verdict);
+    sleepers->walked = TABLE_OF(struct walked);
+    sleepers->states = TABLE_OF(struct thread_memo);
+    *out = sleepers;
+    return 0;
+}
+
+void sleepers_free(struct sleepers *sleepers)
+{
+    if (!sleepers)
+        return;
+    walker_free(sleepers->walker);
+    buffer_free(&sleepers->census);
+    table_free(&sleepers->verdicts);
+    table_free(&sleepers->walked);
+    table_free(&sleepers->states);
+    free(sleepers);
+}
+
+/* False if the answer may change although the process's code does not. */
+static bool judge(struct sleepers *sleepers, const struct sleeper *sleeper, struct verdict *verdict)
+{
+    const struct verdict *known =
+        table_get(&sleepers->verdicts, &sleeper->process, sizeof(sleeper->process));
+    struct python_process found;
+
+    if (known && known->executable_pages == sleeper->executable_pages) {
+        *verdict = *known;
+        return true;
+    }
+    *verdict = (struct verdict){.executable_pages = sleeper->executable_pages};
+    discovery_inspect(sleepers->opts.discovery, (pid_t)sleeper->pid, &found);
+    if (found.state == PYTHON_RUNNING) {
+        verdict->layout = sampler_layout_id(sleepers->opts.sampler, &found.binary.layout);
+        verdict->runtime = found.runtime;
+        verdict->stock = found.stock;
+    }
+    return found.state != PYTHON_NOT_STARTED;
+}
+
+/* As BPF sends them: for each hierarchy, the names from the innermost outwards. */
+static void append_cgroups(struct process_record *record, pid_t pid)
+{
+    char *names = record->data + record->command_size, *rest = NULL;
+    struct buffer text = {0};
+
+    proc_read_file(pid, "cgroup", 1 << 16, &text);
+    for (char *line = text.size ? strtok_r(text.data, "\n", &rest) : NULL; line;
+         line = strtok_r(NULL, "\n", &rest)) {
+        for (char *slash; (slash = strrchr(line, '/')); *slash = '\0') {
+            size_t size = strlen(slash);
+
+            if (size == 1 || record->cgroups_size + size >= CGROUP_TEXT_MAX)
+                continue;
+            memcpy(names + record->cgroups_size, slash + 1, size);
+            record->cgroups_size += size;
+        }
+        record->cgroups_size += record->cgroups_size < CGROUP_TEXT_MAX;
+    }
+    buffer_free(&text);
+}
+
+static void announce(struct sleepers *sleepers, const struct sleeper *sleeper, uint32_t layout)
+{
+    struct process_record record = {
+        .head = {RECORD_PROCESS, walker_state(sleepers->walker)->target.epoch, sleeper->process},
+        .pid = sleeper->pid,
+        .layout = layout,
+    };
+    struct buffer arguments = {0};
+
+    proc_read_file((pid_t)sleeper->tid, "cmdline", COMMAND_MAX, &arguments);
+    record.command_size = MIN(arguments.size, COMMAND_MAX);
+    memcpy(record.data, buffer_text(&arguments), record.command_size);
+    memcpy(record.name, sleeper->name, sizeof(record.name));
+    append_cgroups(&record, (pid_t)sleeper->pid);
+    decoder_add(sleepers->opts.decoder, &record,
+                offsetof(struct process_record, data) + record.command_size + record.cgroups_size);
+    buffer_free(&arguments);
+}
+
+/* Spares each thread a search of the whole list. The walker checks what it is given. */
+static void list_states(struct sleepers *sleepers, uint64_t runtime)
+{
+    const struct remote *remote = &sleepers->remote;
+    const struct python_layout *layout = remote->layout;
+    uint64_t interp = remote_word(remote, runtime + layout->runtime_interpreters);
+    uint64_t id = remote_word(remote, interp + layout->interp_id);
+    uint64_t state = remote_word(remote, interp + layout->interp_threads);
+
+    table_free(&sleepers->states);
+    for (int count = 0; state && count < MOST_STATES; count++) {
+        uint64_t block = remote_word(remote, state + layout->thread_pthread) >> POINTER_BLOCK_SHIFT;
+        struct thread_memo *memo = table_put(&sleepers->states, &block, sizeof(block));
+
+        if (memo)
+            *memo = (struct thread_memo){
+                .state = state,
+                .state_serial = remote_word(remote, state + layout->thread_serial),
+                .interp = interp,
+                .interp_id = id,
+            };
+        state = remote_word(remote, state + layout->thread_next);
+    }
+}
+
+/* False unless it is a Python. */
+static bool enter_process(struct sleepers *sleepers, const struct sleeper *sleeper,
+                          struct table *verdicts)
+{
+    struct walk *walk = walker_state(sleepers->walker);
+    struct verdict verdict, *kept;
+
+    if (judge(sleepers, sleeper, &verdict) &&
+        (kept = table_put(verdicts, &sleeper->process, sizeof(sleeper->process))))
+        *kept = verdict;
+    if (!verdict.layout)
+        return false;
+    walk->layout = *sampler_layout(sleepers->opts.sampler, verdict.layout);
+    walk->target = (struct walk_target){
+        .process = sleeper->process,
+        .runtime = verdict.runtime,
+        .now_ns = clock_monotonic_ns(),
+        .epoch = sampler_epoch(sleepers->opts.sampler),
+        .features = sleepers->opts.settings.features & FEATURE_CHUNKS,
+        .stock = verdict.stock,
+    };
+    sleepers->remote = (struct remote){(pid_t)sleeper->tid, &walk->layout};
+    announce(sleepers, sleeper, verdict.layout);
+    list_states(sleepers, verdict.runtime);
+    return true;
+}
+
+static struct thread_memo likely_memo(const struct sleepers *sleepers, uint64_t thread_pointer)
+{
+    /* On arm64, pthread_t lies a little below the pointer. */
+    for (uint64_t below = 0; below < 2; below++) {
+        uint64_t block = (thread_pointer >> POINTER_BLOCK_SHIFT) - below;
+        const struct thread_memo *memo = table_get(&sleepers->states, &block, sizeof(block));
+
+        if (memo)
+            return *memo;
+    }
+    return (struct thread_memo){0};
+}
+
+static int walk_sleeper(struct sleepers *sleepers, const struct sleeper *sleeper)
+{
+    struct walked *walked = table_put(&sleepers->walked, &sleeper->tid, sizeof(sleeper->tid));
+    struct thread_memo memo = likely_memo(sleepers, sleeper->thread_pointer);
+    struct walk *walk = walker_state(sleepers->walker);
+
+    if (!walked)
+        return -ENOMEM;
+    sleepers->remote.tid = (pid_t)sleeper->tid;
+    walk->target.thread_pointer = sleeper->thread_pointer;
+    walk->target.stack_pointer = sleeper->stop.stack_pointer;
+    walk->target.native_id = sleeper->native_id;
+    walker_sample(sleepers->walker, &memo, sleepers->opts.settings.detail);
+    *walked = (struct walked){walk->sample, walk->gil, walk->holds_gil};
+    walked->sample.tid = sleeper->tid;
+    walked->sample.detail.object = stop_object(&sleeper->stop);
+    memcpy(walked->sample.thread_name, sleeper->name, TASK_NAME_SIZE);
+    return 0;
+}
+
+static const struct sleeper *sleeper_at(const struct sleepers *sleepers, size_t index)
+{
+    const struct sleeper *all = (const void *)sleepers->census.data;
+
+    return index < sleepers->census.size / sizeof(*all) ? &all[index] : NULL;
+}
+
+static int by_process(const void *left, const void *right)
+{
+    return COMPARE(((const struct sleeper *)left)->process,
+                   ((const struct sleeper *)right)->process);
+}
+
+/* Verdicts on processes that have no sleeper are dropped, so they cannot pile up. */
+static int walk_all(struct sleepers *sleepers)
+{
+    uint64_t deadline_ns = clock_monotonic_ns() + WALKING_LIMIT_NS;
+    struct table verdicts = TABLE_OF(struct verdict);
+    const struct sleeper *sleeper;
+    bool is_python = false;
+    int err = 0;
+
+    if (sleepers->census.size)
+        qsort(sleepers->census.data, sleepers->census.size / sizeof(*sleeper), sizeof(*sleeper),
+              by_process);
+    for (size_t i = 0; !err && (sleeper = sleeper_at(sleepers, i)); i++) {
+        if (clock_monotonic_ns() > deadline_ns) {
+            sleepers->opts.stats->values[STAT_LOST_SLEEPERS]++;
+            continue;
+        }
+        if (!i || sleeper[-1].process != sleeper->process)
+            is_python = enter_process(sleepers, sleeper, &verdicts);
+        if (is_python)
+            err = walk_sleeper(sleepers, sleeper);
+    }
+    table_free(&sleepers->verdicts);
+    sleepers->verdicts = verdicts;
+    return err;
+}
+
+static void charge(struct sleepers *sleepers, const struct sleeper *sleeper)
+{
+    struct walked *walked = table_get(&sleepers->walked, &sleeper->tid, sizeof(sleeper->tid));
+    struct sample_record *sample;
+
+    if (!walked)
+        return;
+    sample = &walked->sample;
+    sample->reason = stop_reason(&sleeper->stop, walked->gil);
+    sample->weight_ns = sleeper->waited_ns;
+    if (sleepers->opts.settings.mode == MODE_GIL && sample->reason != REASON_GIL) {
+        sample->reason = REASON_GIL_HOLDER;
+        sample->weight_ns = walked->holds_gil ? sleeper->gil_waited_ns : 0;
+    }
+    if (!sample->weight_ns)
+        return;
+    sleepers->opts.stats->values[STAT_SLEEPERS]++;
+    decoder_add(sleepers->opts.decoder, sample, sizeof(*sample));
+}
+
+static int take_census(struct sleepers *sleepers, enum census pass)
+{
+    int err = sampler_census(sleepers->opts.sampler, pass, &sleepers->census);
+
+    if (err && err != -ENOMEM)
+        log_error("cannot list the blocked threads: %s; try again", strerror(-err));
+    return err;
+}
+
+int sleepers_charge(struct sleepers *sleepers)
+{
+    const struct sleeper *sleeper;
+    int err = take_census(sleepers, CENSUS_LIST)
+           ?: walk_all(sleepers) ?: take_census(sleepers, CENSUS_CLAIM);
+
+    for (size_t i = 0; !err && (sleeper = sleeper_at(sleepers, i)); i++)
+        charge(sleepers, sleeper);
+    table_free(&sleepers->walked);
+    table_free(&sleepers->states);
+    return err;
+}
