@@ -115,11 +115,12 @@ static void append_cgroups(struct process_record *record, pid_t pid)
     for (char *line = text.size ? strtok_r(text.data, "\n", &rest) : NULL; line;
          line = strtok_r(NULL, "\n", &rest)) {
         for (char *slash; (slash = strrchr(line, '/')); *slash = '\0') {
-            size_t size = strlen(slash);
+            const char *name = slash + 1;
+            size_t size = strlen(name) + 1;
 
             if (size == 1 || record->cgroups_size + size >= CGROUP_TEXT_MAX)
                 continue;
-            memcpy(names + record->cgroups_size, slash + 1, size);
+            memcpy(names + record->cgroups_size, name, size);
             record->cgroups_size += size;
         }
         record->cgroups_size += record->cgroups_size < CGROUP_TEXT_MAX;
