@@ -15,7 +15,7 @@ AS_CALLER := setpriv --reuid=$(SUDO_UID) --regid=$(SUDO_GID) --init-groups
 endif
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: run test test-kernels lint format lint-steps lint-layout lint-shell lint-python
+.PHONY: run test test-musl test-kernels lint format lint-steps lint-layout lint-shell lint-python
 
 run:
 	$(Q)$(NEED) build run
@@ -26,6 +26,10 @@ test:
 	$(Q)$(NEED) build test
 	$(Q)$(AS_CALLER) $(MAKE) $(SUBMAKE_FLAGS) all unit
 	$(Q)$(TEST_PYTHON) -m kernels.suite host $(TESTS)
+
+test-musl:
+	$(Q)$(NEED) musl
+	$(Q)$(MAKE) --no-print-directory test TESTS=tests/musl
 
 test-kernels:
 	$(Q)$(NEED) build test guest $(if $(filter arm64,$(ARCHES)),cross)
