@@ -294,12 +294,17 @@ static int read_flags(struct agent_opts *opts, int argc, char **argv)
     return err;
 }
 
+static size_t origin_length(const char *url)
+{
+    const char *slashes = strstr(url, "//");
+    const char *host = slashes ? slashes + 2 : url;
+
+    return host - url + strcspn(host, "/");
+}
+
 static bool same_origin(const char *a, const char *b)
 {
-    const char *host = strstr(a, "://");
-    size_t length = host ? (size_t)(host + 3 - a) + strcspn(host + 3, "/") : strlen(a);
-
-    return strncmp(a, b, length) == 0 && (b[length] == '/' || !b[length]);
+    return origin_length(a) == origin_length(b) && strncmp(a, b, origin_length(a)) == 0;
 }
 
 static const char *find_conflict(const struct agent_opts *opts)
