@@ -8,6 +8,8 @@
 enum {
     /* A process whose runtime is not running is searched for another once in this many samples. */
     IDLE_RUNTIME_RETRY = 8,
+    CACHE_LINE = 64,
+    USUAL_DEPTH = 48,
     LONGEST_REST_NS = 1000 * 1000,
 };
 
@@ -139,11 +141,29 @@ STEP int sample_python(struct walk *walk, struct process *process)
     return charge_walk(walk, process, thread, result);
 }
 
+/*
+ * Between two ticks our state leaves the CPU's cache, and each read of the target is a barrier,
+ * so its lines would be missed one at a time. Loaded together, the misses overlap.
+ */
+INLINE void warm_up(const struct walk *walk)
+{
+    const volatile __u8 *state = (const __u8 *)walk, *stack = (const __u8 *)&walk->stack;
+
+#pragma unroll
+    for (__u64 at = 0; at < __builtin_offsetof(struct walk, pages); at += CACHE_LINE)
+        (void)state[at];
+#pragma unroll
+    for (__u64 at = 0; at < USUAL_DEPTH * sizeof(struct stack_frame); at += CACHE_LINE)
+        (void)stack[at];
+    (void)*(const volatile __u8 *)walk->window;
+}
+
 /* Whatever the rate and the stack, a CPU gets as long for its own work as it gave to ours. */
 INLINE void sample_within_budget(struct walk *walk, struct process *process)
 {
     __u64 spent;
 
+    warm_up(walk);
     walk->target.now_ns = bpf_ktime_get_ns();
     if (walk->target.now_ns < walk->rest_until_ns) {
         walk->counters[COUNT_LOST_OVERLOAD]++;

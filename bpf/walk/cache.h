@@ -13,7 +13,7 @@ enum {
     /* A walk of this many frames is worth shortening. */
     LONG_WALK = 12,
     LEAST_PATIENCE = 8,
-    MOST_PATIENCE = 4096,
+    MOST_PATIENCE = 2048,
     C_STACK_REACH = 1 << 30,
 };
 
@@ -93,6 +93,6 @@ INLINE bool cache_wants_arming(struct walk *walk, struct frame_cache *cache)
         return false;
     cache->long_walks = 0;
     if (cache->patience < MOST_PATIENCE)
-        cache->patience = 4 * cache->patience + LEAST_PATIENCE;
+        cache->patience = 16 * cache->patience + LEAST_PATIENCE;
     return true;
 }
