@@ -48,7 +48,7 @@ int on_new_thread(__u64 *arguments)
 {
     struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
 
-    if (!(child->flags & PF_KTHREAD) && may_become_target(parent))
+    if (!(child->flags & PF_KTHREAD) && (may_become_target(parent) || may_become_target(child)))
         wait_clock_start(child, STOP_RUNNABLE, wait_now_ns());
     return 0;
 }

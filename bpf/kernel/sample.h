@@ -186,8 +186,12 @@ INLINE void sample_current_task(void)
     if ((task->flags & (PF_KTHREAD | PF_EXITING)) || !task->mm)
         return;
     /* Until it execs, a vfork child runs on its parent's stack, so its time is the parent's. */
-    if (task->vfork_done && task->real_parent->mm == task->mm)
+    if (task->vfork_done && task->real_parent->mm == task->mm) {
+        /* In the other modes, the parent's own wait covers it. */
+        if (settings.mode != MODE_CPU)
+            return;
         task = task->real_parent;
+    }
     process = process_if_selected(task);
     if (!process)
         return;

@@ -207,3 +207,16 @@ def test_report_lists_the_line_that_blocked_the_loop(lab, version):
         {"[in-coroutine]", "[io]"} <= set(s.names) and "select" in s.names[-3]
         for s in result.stacks
     )
+
+
+def test_a_thread_that_is_blocked_until_the_process_exits_keeps_its_stack(lab, any_python):
+    program = (
+        "import threading, time\n"
+        "def stuck(): threading.Event().wait()\n"
+        "threading.Thread(target=stuck, daemon=True).start()\n"
+        "time.sleep(3)\n"
+    )
+    result = lab.launch(any_python, "-c", program, arguments=["--mode", "wait", "-F", 100])
+    stuck = [stack for stack in result.stacks if "stuck" in stack.names]
+    assert {stack.names[-1] for stack in stuck} >= {"[lock]"}
+    assert 100 <= total(stuck) <= 1.05 * result.stats["duration_ns"] / 1e7

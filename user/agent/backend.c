@@ -19,7 +19,7 @@ static int drop_process(void *context, const struct profile *from, uint32_t labe
                         struct profile *into, uint32_t *new_labels)
 {
     static const char *const short_lived[] = {PROFILE_LABEL_PID, PROFILE_LABEL_TID,
-                                              PROFILE_LABEL_THREAD, NULL};
+                                              PROFILE_LABEL_THREAD, PROFILE_LABEL_TASK, NULL};
 
     (void)context;
     return pick_labels(from, labels, short_lived, into, new_labels);

@@ -165,6 +165,11 @@ uint32_t decoder_tidy(struct decoder *decoder, uint64_t now_ns)
     return decoder->epoch;
 }
 
+bool decoder_knows_process(const struct decoder *decoder, uint64_t serial)
+{
+    return catalog_process(&decoder->catalogs[decoder->epoch % 2], serial) != NULL;
+}
+
 int decoder_take(struct decoder *decoder, struct profile **out)
 {
     return aggregator_take(decoder->aggregator, out);

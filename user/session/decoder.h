@@ -24,4 +24,6 @@ void decoder_add(struct decoder *decoder, const void *record, size_t size);
  * new one if the catalog has grown too large. Returns the epoch that BPF should use.
  */
 uint32_t decoder_tidy(struct decoder *decoder, uint64_t now_ns);
+/* Whether the current epoch has a record of the process. */
+bool decoder_knows_process(const struct decoder *decoder, uint64_t serial);
 int decoder_take(struct decoder *decoder, struct profile **out);

@@ -13,6 +13,8 @@
 
 /* A drain gives way after this long, so that a flood cannot keep us from a signal or a deadline. */
 #define DRAIN_LIMIT_NS (100 * NS_PER_MS)
+#define CENSUS_GAP_NS (900 * NS_PER_MS)
+#define CENSUS_REST 50 /* times as long as the last one took */
 #define LAST_DRAIN_LIMIT_NS (10 * NS_PER_SECOND)
 enum {
     DEFAULT_CATALOG_LIMIT = 32 << 20,
@@ -30,6 +32,7 @@ struct session {
     uint64_t start_cpu_ns;
     uint64_t stop_ns; /* 0 while sampling */
     uint64_t window_start_ns;
+    uint64_t next_census_ns; /* since the start */
 };
 
 static int on_record(void *context, const void *record, size_t size)
@@ -134,6 +137,7 @@ int session_open(const struct session_opts *opts, struct session **out)
     }
     session->start_ns = session->window_start_ns =
         sampler_waits_start_ns(session->sampler) ?: clock_monotonic_ns();
+    session->next_census_ns = CENSUS_GAP_NS;
     session->start_cpu_ns = clock_cpu_ns();
     *out = session;
     return 0;
@@ -160,13 +164,28 @@ static int drain(struct session *session, uint64_t time_limit_ns)
     return err == -EAGAIN ? 0 : err;
 }
 
+/* A thread that is still blocked when its process ends has no stack by the time that it wakes. */
+static int charge_sleepers_if_due(struct session *session)
+{
+    uint64_t now_ns = clock_monotonic_ns(), spent_ns;
+    int err;
+
+    if (!session->sleepers || now_ns - session->start_ns < session->next_census_ns)
+        return 0;
+    err = sleepers_charge(session->sleepers);
+    spent_ns = clock_monotonic_ns() - now_ns;
+    session->next_census_ns =
+        now_ns - session->start_ns + MAX(CENSUS_GAP_NS, CENSUS_REST * spent_ns);
+    return report_if_out_of_memory(err);
+}
+
 int session_poll(struct session *session, int wake_fd, int timeout_ms)
 {
     struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
                            {.fd = sampler_fd(session->sampler), .events = POLLIN}};
 
     poll(fds, ARRAY_SIZE(fds), timeout_ms);
-    return drain(session, DRAIN_LIMIT_NS) ?: fds[0].revents != 0;
+    return drain(session, DRAIN_LIMIT_NS) ?: charge_sleepers_if_due(session) ?: fds[0].revents != 0;
 }
 
 bool session_targets_ended(const struct session *session)

@@ -194,7 +194,9 @@ static bool enter_process(struct sleepers *sleepers, const struct sleeper *sleep
         .stock = verdict.stock,
     };
     sleepers->remote = (struct remote){(pid_t)sleeper->tid, &walk->layout};
-    announce(sleepers, sleeper, verdict.layout);
+    /* BPF's own record is the better one: it was made while the process was sure to be there. */
+    if (!decoder_knows_process(sleepers->opts.decoder, sleeper->process))
+        announce(sleepers, sleeper, verdict.layout);
     list_states(sleepers, verdict.runtime);
     return true;
 }
