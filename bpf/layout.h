@@ -73,6 +73,8 @@ struct python_layout {
     __u32 frame_code;
     __u32 frame_instruction;
     __u32 frame_owner;      /* optional */
+    __u32 frame_activity;   /* optional */
+    __u32 activity_running; /* its value while the frame runs */
     __u32 frame_is_entry;   /* optional */
     __u32 frame_tlbc_index; /* optional */
     __u32 lasti_unit;       /* bytes per step of an index, or 0 if the instruction is a pointer */

@@ -17,6 +17,8 @@
         .frame_code = 32,
         .frame_instruction = 96,
         .frame_previous = 24,
+        .frame_activity = 108,
+        .activity_running = 0,
         .lasti_unit = 2,
         .code_path = 104,
         .code_first_line = 40,

@@ -17,6 +17,8 @@
         .frame_code = 32,
         .frame_instruction = 104,
         .frame_previous = 24,
+        .frame_activity = 116,
+        .activity_running = 1,
         .lasti_unit = 1,
         .code_path = 96,
         .code_first_line = 36,

@@ -126,6 +126,13 @@ static void print_frame(void)
     FIELD(frame_code, Frame, f_code);
     FIELD(frame_instruction, Frame, f_lasti);
     FIELD(frame_previous, Frame, f_back);
+#if SINCE(10)
+    FIELD(frame_activity, Frame, f_state);
+    VALUE(activity_running, FRAME_EXECUTING);
+#else
+    FIELD(frame_activity, Frame, f_executing);
+    VALUE(activity_running, 1);
+#endif
     VALUE(lasti_unit, SINCE(10) ? sizeof(_Py_CODEUNIT) : 1);
 #endif
 #if SINCE(11)

@@ -207,6 +207,10 @@ INLINE long frame_step(struct walk *walk)
         if (!(on_heap || from_hook) || loose_frame_repeats(cursor, address))
             return walk_fail(walk, WALK_TORN);
         cursor->levels_open = false;
+        /* On 3.9, throw() puts a suspended generator on the stack without linking its callers. */
+        if (!previous && layout->frame_activity &&
+            FRAME_FIELD(__u8, walk, frame, frame_activity) != layout->activity_running)
+            walk->stack.flags |= STACK_ROOTLESS;
     }
     if (!frame_store(walk, frame, owner == layout->owner_generator ? FRAME_GENERATOR : 0))
         return walk_fail(walk, WALK_TORN);

@@ -28,13 +28,24 @@ class Witnessed:
 
     def _is_possible(self, stack):
         root = stack.frames[0]
-        if root[:2] != ("<module>", str(DRIVER)) and not root.name.endswith("_bootstrap"):
+        frames = stack.frames[1:] if root.is_marker else stack.frames
+        rooted = root[:2] == ("<module>", str(DRIVER)) or root.name.endswith("_bootstrap")
+        if not rooted and not root.is_marker:
             return False
-        own = [frame for frame in stack.frames if not frame.path.startswith(self._library)]
+        own = [frame for frame in frames if not frame.path.startswith(self._library)]
         if not own:
             return True
         *callers, leaf = own
         return leaf.line in self._lines.get((tuple(callers), leaf.name, leaf.path), ())
+
+    def _is_cut_by_cpython(self, stack):
+        """During throw(), 3.9 itself reports no callers for a generator. We must mark that."""
+        return (
+            stack.names[0] == "[unknown]"
+            and len(stack.frames) > 2
+            and stack.frames[1].path == str(self.source)
+            and self._is_possible(stack)
+        )
 
     def assert_exact(self, stacks):
         """No stack is wrong, nearly all are whole, and each line marked `# hot` was on top."""
@@ -42,7 +53,8 @@ class Witnessed:
         whole = [
             stack
             for stack in python
-            if not any(frame.is_marker for frame in stack.frames)
+            if self._is_cut_by_cpython(stack)
+            or not any(frame.is_marker for frame in stack.frames)
             and all(frame.line for frame in stack.frames[:-1])
         ]
         wrong = [stack.frames for stack in whole if not self._is_possible(stack)]

@@ -317,6 +317,8 @@ static uint64_t link_frame(struct image *image, uint64_t frame, uint64_t code, u
     set_word(image, frame + layout->frame_code, code);
     if (layout->frame_owner)
         image_set(image, frame + layout->frame_owner, owner, 1);
+    if (layout->frame_activity)
+        image_set(image, frame + layout->frame_activity, layout->activity_running, 1);
     image_run_to(image, frame, 0);
     image_set_top(image, frame);
     return frame;
