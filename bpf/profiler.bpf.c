@@ -19,15 +19,7 @@ int on_tick(void *context)
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-    struct wait_clock *out = bpf_task_storage_get(&wait_clocks, previous, NULL, 0);
-    struct wait_clock *in = bpf_task_storage_get(&wait_clocks, next, NULL, 0);
-    __u64 now_ns = wait_now_ns();
-
-    if (out)
-        wait_begin(previous, out, (__u8)arguments[0], now_ns);
-    if (in)
-        wait_end(arguments, next, in, now_ns);
+    note_switch(arguments, (void *)arguments[1], (void *)arguments[2], (__u8)arguments[0]);
     return 0;
 }
 

@@ -214,6 +214,19 @@ INLINE void wait_end(void *context, struct task_struct *task, struct wait_clock 
     bpf_perf_event_output(context, &bells, BPF_F_CURRENT_CPU, &doublings, sizeof(doublings));
 }
 
+INLINE void note_switch(void *context, struct task_struct *previous, struct task_struct *next,
+                        bool preempted)
+{
+    struct wait_clock *out = bpf_task_storage_get(&wait_clocks, previous, NULL, 0);
+    struct wait_clock *in = bpf_task_storage_get(&wait_clocks, next, NULL, 0);
+    __u64 now_ns = wait_now_ns();
+
+    if (out)
+        wait_begin(previous, out, preempted, now_ns);
+    if (in)
+        wait_end(context, next, in, now_ns);
+}
+
 /* The samples that fell due after the thread was woken are of waiting for a CPU. */
 INLINE __u64 wake_runqueue_ns(const struct wake *wake, struct task_struct *task)
 {
