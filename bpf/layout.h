@@ -5,6 +5,7 @@
 
 /* The most that the walker reads of each structure. Powers of two, as offsets are masked. */
 enum {
+    INTERP_READ_MAX = 1024,
     THREAD_READ_MAX = 512,
     FRAME_READ_MAX = 128,
     CODE_READ_MAX = 256,
@@ -37,6 +38,7 @@ struct python_layout {
     __u32 runtime_current_thread; /* optional: the state that holds the GIL */
     __u32 runtime_next_serial;    /* optional: the co_version that the next code object will get */
 
+    __u32 interp_size; /* bytes to read, from interp_threads on */
     __u32 interp_next;
     __u32 interp_id;
     __u32 interp_threads;

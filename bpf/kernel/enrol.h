@@ -197,7 +197,7 @@ STEP int enrol(struct walk *walk, struct process *process)
     return 0;
 }
 
-/* Whether to try now. This is all that a tick on any other program costs. */
+/* Whether to try now. */
 INLINE bool enrol_is_due(struct process *process, struct task_struct *task)
 {
     __u64 pages = task->mm->exec_vm;

@@ -31,6 +31,7 @@ struct process {
     __u32 missed;
     __u8 tries;
     __u8 requests;
+    __u8 title_doublings;
     bool selected;
     bool running; /* the last walk found an interpreter */
     bool started; /* any walk has */

@@ -7,7 +7,8 @@
 enum {
     FIRST_REQUEST_GAP_NS = 2 * 1000 * 1000,
     MOST_REQUEST_DOUBLINGS = 10,
-    TITLE_CHECK_GAP_NS = 100 * 1000 * 1000,
+    FIRST_TITLE_GAP_NS = 100 * 1000 * 1000,
+    MOST_TITLE_DOUBLINGS = 3,
     TITLE_WORDS = 16,
 };
 
@@ -46,17 +47,15 @@ INLINE void process_reset(struct process *process, struct task_struct *task)
     };
 }
 
-/* The state of the current process if it is a target. */
-INLINE struct process *process_if_selected(struct task_struct *task)
+/* The state of the current process, brought up to date; NULL if the kernel had no room for it. */
+INLINE struct process *process_meet(struct walk *walk, struct task_struct *task)
 {
     struct process *process =
         bpf_task_storage_get(&processes, task->group_leader, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     __u64 key = selection_key(task);
 
     if (!process) {
-        struct walk *walk = this_cpu_walk();
-
-        if (walk && pid_is_selected(task_visible_id(task->group_leader)))
+        if (pid_is_selected(task_visible_id(task->group_leader)))
             walk->counters[COUNT_LOST_NO_MEMORY]++;
         return NULL;
     }
@@ -66,7 +65,7 @@ INLINE struct process *process_if_selected(struct task_struct *task)
         process->selected = pid_is_selected(process->pid);
         process->selection_key = key;
     }
-    return process->selected ? process : NULL;
+    return process;
 }
 
 /* Each request makes a process wait longer for its next, so none can keep user space busy. */
@@ -92,7 +91,8 @@ STEP int process_check_title(struct process *process, __u64 now_ns)
 
     if (!process)
         return 0;
-    process->next_title_check_ns = now_ns + TITLE_CHECK_GAP_NS;
+    process->next_title_check_ns =
+        now_ns + ((__u64)FIRST_TITLE_GAP_NS << process->title_doublings % 64);
     OPAQUE(size);
     if (size > sizeof(words))
         size = sizeof(words);
@@ -101,6 +101,10 @@ STEP int process_check_title(struct process *process, __u64 now_ns)
         return 0;
     for (int i = 0; i < TITLE_WORDS; i++)
         hash = hash_mix(hash, words[i]);
+    if (hash != process->title)
+        process->title_doublings = 0;
+    else if (process->title_doublings < MOST_TITLE_DOUBLINGS)
+        process->title_doublings++;
     process->title = hash;
     return 0;
 }

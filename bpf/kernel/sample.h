@@ -8,10 +8,16 @@
 enum {
     /* A process whose runtime is not running is searched for another once in this many samples. */
     IDLE_RUNTIME_RETRY = 8,
+    BYSTANDERS = 256,
     CACHE_LINE = 64,
     USUAL_DEPTH = 48,
     LONGEST_REST_NS = 1000 * 1000,
 };
+
+#define TOUCH(value) ((void)*(const volatile typeof(value) *)&(value))
+
+/* By task id: the bystander_key() at which a thread was last found to be of no interest. */
+__u64 bystanders[BYSTANDERS];
 
 INLINE struct thread *thread_of(struct task_struct *task, __u64 process)
 {
@@ -145,17 +151,20 @@ STEP int sample_python(struct walk *walk, struct process *process)
  * Between two ticks our state leaves the CPU's cache, and each read of the target is a barrier,
  * so its lines would be missed one at a time. Loaded together, the misses overlap.
  */
-INLINE void warm_up(const struct walk *walk)
+INLINE void warm_up(const struct walk *walk, struct task_struct *task)
 {
     const volatile __u8 *state = (const __u8 *)walk, *stack = (const __u8 *)&walk->stack;
 
+    TOUCH(task->signal->nr_threads);
+    TOUCH(TASK_THREAD_POINTER(task));
+    TOUCH(walk->window[0]);
+    TOUCH(walk->window[SMALLEST_PAGE]);
 #pragma unroll
-    for (__u64 at = 0; at < __builtin_offsetof(struct walk, pages); at += CACHE_LINE)
+    for (__u64 at = 0; at < __builtin_offsetof(struct walk, interp); at += CACHE_LINE)
         (void)state[at];
 #pragma unroll
     for (__u64 at = 0; at < USUAL_DEPTH * sizeof(struct stack_frame); at += CACHE_LINE)
         (void)stack[at];
-    (void)*(const volatile __u8 *)walk->window;
 }
 
 /* Whatever the rate and the stack, a CPU gets as long for its own work as it gave to ours. */
@@ -163,7 +172,6 @@ INLINE void sample_within_budget(struct walk *walk, struct process *process)
 {
     __u64 spent;
 
-    warm_up(walk);
     walk->target.now_ns = bpf_ktime_get_ns();
     if (walk->target.now_ns < walk->rest_until_ns) {
         walk->counters[COUNT_LOST_OVERLOAD]++;
@@ -176,39 +184,23 @@ INLINE void sample_within_budget(struct walk *walk, struct process *process)
         walk->target.now_ns + spent + (spent < LONGEST_REST_NS ? spent : LONGEST_REST_NS);
 }
 
-INLINE void sample_current_task(void)
+/* Returns whether the process is sure not to be a target, or not Python. */
+INLINE bool sample_process(struct walk *walk, struct task_struct *task)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct process *process;
-    struct walk *walk;
-    bool due;
+    struct process *process = process_meet(walk, task);
 
-    if ((task->flags & (PF_KTHREAD | PF_EXITING)) || !task->mm)
-        return;
-    /* Until it execs, a vfork child runs on its parent's stack, so its time is the parent's. */
-    if (task->vfork_done && task->real_parent->mm == task->mm) {
-        /* In the other modes, the parent's own wait covers it. */
-        if (settings.mode != MODE_CPU)
-            return;
-        task = task->real_parent;
-    }
-    process = process_if_selected(task);
-    if (!process)
-        return;
-    due = enrol_is_due(process, task);
-    if (!due && !process->enrolment && !process->unsupported && !process->unread) {
+    if (!process || !process->selected)
+        return process != NULL;
+    if (enrol_is_due(process, task)) {
+        enrol(walk, process);
+    } else if (!process->enrolment && !process->unsupported && !process->unread) {
         /* Samples from before the last change to its code were not of Python. */
         process->missed = 0;
-        return;
+        return true;
     }
-    walk = this_cpu_walk();
-    if (!walk)
-        return;
-    if (due)
-        enrol(walk, process);
     /* There, a tick serves only to find the interpreter. */
     if (settings.mode == MODE_WAIT && !walk->wake.task)
-        return;
+        return false;
     if (process->enrolment) {
         sample_within_budget(walk, process);
     } else if (process->unsupported) {
@@ -217,4 +209,41 @@ INLINE void sample_current_task(void)
         process->missed++;
         walk->counters[COUNT_UNREAD] += process->unread;
     }
+    return false;
+}
+
+/* Changes with anything that could make a thread worth another look. */
+INLINE __u64 bystander_key(struct task_struct *task)
+{
+    __u64 life = hash_pair(task->start_time, (__u64)task->pid << 32 | (__u32)task->self_exec_id);
+    __u64 code = hash_pair(selection_key(task), task->mm->exec_vm << 32 | control.knowledge);
+
+    return hash_mix(hash_mix(life, 0), code);
+}
+
+INLINE void sample_current_task(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 *verdict = &bystanders[(__u32)task->pid % BYSTANDERS], key;
+    struct walk *walk;
+
+    if ((task->flags & (PF_KTHREAD | PF_EXITING)) || !task->mm)
+        return;
+    key = bystander_key(task);
+    /* This is all that a tick on any other program costs. */
+    if (*verdict == key)
+        return;
+    walk = this_cpu_walk();
+    if (!walk)
+        return;
+    warm_up(walk, task);
+    /* Until it execs, a vfork child runs on its parent's stack, so its time is the parent's. */
+    if (task->vfork_done && task->real_parent->mm == task->mm) {
+        /* In the other modes, the parent's own wait covers it. */
+        if (settings.mode != MODE_CPU)
+            return;
+        task = task->real_parent;
+    }
+    if (sample_process(walk, task))
+        *verdict = key;
 }

@@ -73,6 +73,23 @@ INLINE __u64 target_word(struct walk *walk, __u64 address)
     return target_read(walk, &word, sizeof(word), sizeof(word), address) ? word : 0;
 }
 
+/* Copies the fields that lie near the thread list, in the interpreter of walk->thread. */
+INLINE bool interp_read(struct walk *walk)
+{
+    return target_read(walk, walk->interp, walk->layout.interp_size, INTERP_READ_MAX,
+                       THREAD_FIELD(__u64, walk, thread_interp) + walk->layout.interp_threads);
+}
+
+/* A word of that interpreter, from the copy if it is there. */
+INLINE __u64 interp_word(struct walk *walk, __u32 offset)
+{
+    __u64 place = offset - walk->layout.interp_threads;
+
+    if (place + 8 <= walk->layout.interp_size)
+        return FIELD(__u64, walk->interp, place, INTERP_READ_MAX);
+    return target_word(walk, THREAD_FIELD(__u64, walk, thread_interp) + offset);
+}
+
 /* The verifier wants to see a loop body return 0 or 1, and cannot know that of a stored bool. */
 INLINE long stop_if(long condition)
 {

@@ -9,9 +9,8 @@
 
 #define NO_PAGE 1ULL
 enum {
-    /* A page that served this many objects makes a neighbour within the reach worth copying. */
+    /* A copy of a page costs about as much as reading this many objects. */
     USEFUL_HITS = 3,
-    NEIGHBOUR_REACH = 4 * SMALLEST_PAGE,
 };
 
 INLINE void objects_forget(struct walk *walk)
@@ -21,22 +20,44 @@ INLINE void objects_forget(struct walk *walk)
         walk->copies[kind] = (struct page_copy){.page = NO_PAGE, .last_page = NO_PAGE};
 }
 
+INLINE __u64 *page_hint_word(struct walk *walk, __u64 page)
+{
+    return &walk->crowded[page / SMALLEST_PAGE % PAGE_HINTS / 64];
+}
+
+INLINE __u64 page_hint_bit(__u64 page)
+{
+    return 1ULL << page / SMALLEST_PAGE % 64;
+}
+
+/* Learns from earlier samples, of any process: a wrong hint costs time and nothing else. */
+INLINE bool page_is_crowded(struct walk *walk, struct page_copy *copy, __u64 page)
+{
+    if (page != copy->last_page) {
+        if (copy->page != NO_PAGE && copy->hits < USEFUL_HITS)
+            *page_hint_word(walk, copy->page) &= ~page_hint_bit(copy->page);
+        copy->last_page = page;
+        copy->hits = 0;
+    }
+    if (++copy->hits > USEFUL_HITS)
+        *page_hint_word(walk, page) |= page_hint_bit(page);
+    return *page_hint_word(walk, page) & page_hint_bit(page);
+}
+
 STEP int object_load(struct walk *walk, __u64 kind, __u64 address, __u64 size)
 {
     __u64 within = address % SMALLEST_PAGE, page = address - within;
     struct page_copy *copy;
-    bool near, whole;
+    bool whole;
 
     OPAQUE(kind);
     if (!walk || kind >= OBJECT_KINDS)
         return false;
     copy = &walk->copies[kind];
-    near = copy->hits >= USEFUL_HITS &&
-           page - copy->last_page + NEIGHBOUR_REACH <= 2 * NEIGHBOUR_REACH;
-    whole = (near || page == copy->last_page) && within + size <= SMALLEST_PAGE &&
-            (walk->target.features & FEATURE_CHUNKS);
-    *copy = (struct page_copy){
-        .page = NO_PAGE, .last_page = page, .hits = near && !whole ? copy->hits : 0};
+    whole = (walk->target.features & FEATURE_CHUNKS) && page_is_crowded(walk, copy, page) &&
+            within + size <= SMALLEST_PAGE;
+    copy->page = NO_PAGE;
+    copy->place = 0;
     walk->counters[COUNT_OBJECT_READS]++;
     if (!target_read(walk, walk->pages[kind], whole ? SMALLEST_PAGE : size, SMALLEST_PAGE,
                      whole ? page : address))

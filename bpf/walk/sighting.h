@@ -65,7 +65,7 @@ STEP int collector_stands_still(struct walk *walk, struct thread_memo *memo, __u
     return walk->target.now_ns >= memo->doubted_until_ns;
 }
 
-/* After a walk that ended well. Outside a collection, this costs one read. */
+/* After a walk that ended well. */
 STEP int thread_is_collecting(struct walk *walk, struct thread_memo *memo)
 {
     const struct python_layout *layout;
@@ -75,10 +75,11 @@ STEP int thread_is_collecting(struct walk *walk, struct thread_memo *memo)
         return false;
     layout = &walk->layout;
     if (layout->interp_collector_frame)
-        return target_word(walk, memo->interp + layout->interp_collector_frame) == walk->top_frame;
+        return interp_word(walk, layout->interp_collector_frame) == walk->top_frame;
     flag = layout->runtime_collecting ? walk->target.runtime + layout->runtime_collecting
                                       : memo->interp + layout->interp_collecting;
-    if ((__u32)target_word(walk, flag) != 1)
+    if ((__u32)(layout->runtime_collecting ? target_word(walk, flag)
+                                           : interp_word(walk, layout->interp_collecting)) != 1)
         return false;
     if (walk->one_interp && !THREAD_FIELD(__u64, walk, thread_prev) &&
         !THREAD_FIELD(__u64, walk, thread_next))

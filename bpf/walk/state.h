@@ -14,6 +14,7 @@ enum {
     HASH_BUDGET = 1 << 20, /* bytes in one sample */
     CACHE_LEVELS = 16,
     SENT_WAYS = 4,
+    PAGE_HINTS = 4096,
 };
 
 /* What the caller knows of the thread to be walked. */
@@ -123,7 +124,7 @@ enum object_kind {
 struct page_copy {
     __u64 page; /* the one in `bytes`, or NO_PAGE if they hold a single object */
     __u64 last_page;
-    __u32 hits;
+    __u32 hits;  /* objects in a row from last_page */
     __u32 place; /* of the object last asked for */
 };
 
@@ -187,9 +188,11 @@ struct walk {
     struct anchor_state anchor;
     struct blob blob;
     struct page_copy copies[OBJECT_KINDS];
+    __u64 crowded[PAGE_HINTS / 64]; /* a bit by page number: worth copying whole, last time */
 
     /* Each has room for a word at its last masked offset. */
     __u8 thread[THREAD_READ_MAX + 8] __attribute__((aligned(8)));
+    __u8 interp[INTERP_READ_MAX + 8];
     __u8 pages[OBJECT_KINDS][SMALLEST_PAGE + CODE_READ_MAX + 8];
     __u8 contents[HASH_PIECE + 32];
     union {

@@ -63,9 +63,9 @@ INLINE bool thread_is_ours(struct walk *walk)
 INLINE bool thread_is_linked(struct walk *walk, __u64 state)
 {
     __u64 prev = THREAD_FIELD(__u64, walk, thread_prev);
-    __u64 head = THREAD_FIELD(__u64, walk, thread_interp) + walk->layout.interp_threads;
 
-    return target_word(walk, prev ? prev + walk->layout.thread_next : head) == state;
+    return interp_read(walk) && state == (prev ? target_word(walk, prev + walk->layout.thread_next)
+                                               : LOAD(__u64, walk->interp));
 }
 
 /*
@@ -218,7 +218,7 @@ INLINE bool thread_still_ours(struct walk *walk, const struct thread_memo *memo)
            thread_is_linked(walk, memo->state);
 }
 
-/* Leaves the state in walk->thread, and sets thread_state, top_frame and one_interp. */
+/* Fills walk->thread and walk->interp, and sets thread_state, top_frame and one_interp. */
 STEP int thread_find(struct walk *walk, struct thread_memo *memo)
 {
     __u64 newest = 0;

@@ -9,21 +9,22 @@
  * A value that changes before a code address can come to mean other code, or 0. That takes one
  * object freed and another made, so a count of either will do.
  */
-INLINE __u64 code_generation(struct walk *walk, __u64 interp)
+INLINE __u64 code_generation(struct walk *walk)
 {
     const struct python_layout *layout = &walk->layout;
-    __u64 count = 0;
+    __u64 count;
 
     if (layout->runtime_next_serial) {
         /* It stays at 0 once the serials have run out. */
         count = (__u32)target_word(walk, walk->target.runtime + layout->runtime_next_serial);
         return count ? hash_mix(count, 1) | 1 : 0;
     }
-    if (!layout->interp_code_generation ||
-        !target_read(walk, &count, 8, 8, interp + layout->interp_code_generation))
+    /* 0 is also what a failed read gives, and start-up frees code. */
+    count = layout->interp_code_generation ? interp_word(walk, layout->interp_code_generation) : 0;
+    if (!count)
         return 0;
     if (layout->interp_tlbc_generation)
-        count = hash_pair(count, (__u32)target_word(walk, interp + layout->interp_tlbc_generation));
+        count = hash_pair(count, (__u32)interp_word(walk, layout->interp_tlbc_generation));
     return hash_mix(count, 1) | 1;
 }
 
@@ -40,15 +41,15 @@ INLINE void choose_proof(struct walk *walk, struct thread_memo *memo)
      * nothing shows that they did. They prove something only in the main interpreter of a stock
      * `python`. Where running_main is not recorded (3.12), the serial counts for the whole process.
      */
-    walk->one_life = walk->target.stock && !memo->interp_id &&
-                     (!layout->interp_running_main ||
-                      target_word(walk, memo->interp + layout->interp_running_main));
+    walk->one_life =
+        walk->target.stock && !memo->interp_id &&
+        (!layout->interp_running_main || interp_word(walk, layout->interp_running_main));
     by_serial = walk->one_life && layout->code_serial && (features & FEATURE_SERIALS);
     walk->stack.flags = by_serial ? STACK_BY_SERIAL : 0;
     walk->stack.scope = hash_mix(walk->target.process, 2ULL * walk->target.epoch + by_serial);
     walk->generation = 0;
     if (walk->one_life && walk->one_interp && (features & FEATURE_GENERATION))
-        generation = code_generation(walk, memo->interp);
+        generation = code_generation(walk);
     /* In a process that keeps freeing code, aliases would only push out useful entries. */
     if (generation == memo->generation)
         walk->generation = generation;

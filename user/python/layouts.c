@@ -65,10 +65,24 @@ static __u32 extent(const __u32 *offsets, size_t count)
     return (last + 8) & ~7U;
 }
 
+/* From the thread list to the last of the fields that each sample needs, if that is in reach. */
+static __u32 interp_extent(const struct python_layout *l)
+{
+    const __u32 offsets[] = {l->interp_running_main, l->interp_code_generation,
+                             l->interp_collector_frame ?: l->interp_collecting};
+    __u32 last = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
+        if (offsets[i] - l->interp_threads <= INTERP_READ_MAX - 8)
+            last = MAX(last, offsets[i] - l->interp_threads);
+    return last + 8;
+}
+
 static int measure(struct python_layout *l)
 {
     __u32 object_size = EXTENT(l->object_size, l->string_length, l->string_state);
 
+    l->interp_size = interp_extent(l);
     l->thread_size =
         EXTENT(l->thread_prev, l->thread_next, l->thread_interp, l->thread_pthread,
                l->thread_serial, l->thread_frame, l->thread_cframe, l->thread_native_id,

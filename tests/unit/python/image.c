@@ -194,6 +194,8 @@ struct image *image_new(unsigned minor)
     link_thread(image, image->thread, THREAD_POINTER);
     if (layout->interp_running_main)
         set_word(image, image->interp + layout->interp_running_main, image->thread);
+    if (layout->interp_code_generation)
+        set_word(image, image->interp + layout->interp_code_generation, 1);
     image->code_type = image_alloc(image, 128);
     set_word(image, image->code_type + layout->type_sizes,
              layout->code_bytecode ?: layout->code_struct_size);
