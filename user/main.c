@@ -1,8 +1,10 @@
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "cli/cli.h"
+#include "proc/errand.h"
 
 static const struct command {
     const char *name;
@@ -17,6 +19,7 @@ int main(int argc, char **argv)
 {
     /* A closed pipe is an error to handle, not a reason to die with the profile unwritten. */
     signal(SIGPIPE, SIG_IGN);
+    atexit(errand_finish);
     for (const struct command *command = commands; argc > 1 && command->name; command++)
         if (strcmp(argv[1], command->name) == 0)
             return command->run(argc - 1, argv + 1);

@@ -13,6 +13,7 @@
 #include "sampler/host.h"
 
 enum {
+    MOST_SCANS = 50,
     FLAG_JSON = 0x100,
     SHOWN_COMMAND_MAX = 100
 };
@@ -53,11 +54,22 @@ static bool add_checks(json_t *checks)
     return all_ok;
 }
 
+static int scan_whole(struct finder *finder, pid_t pid, struct python_process *found)
+{
+    int err = -EAGAIN;
+
+    for (int i = 0; i < MOST_SCANS && err == -EAGAIN; i++)
+        err = finder_scan(finder, pid, found);
+    return err == -EAGAIN ? -ETIMEDOUT : err;
+}
+
 /* NULL if the process is ready. */
 static const char *obstacle(const struct python_process *found, int err)
 {
     if (err == -ESRCH)
         return "no such process";
+    if (err == -ETIMEDOUT)
+        return "it does not answer; look for a stalled file system among the files it maps";
     if (err)
         return "we may not read it; run as root, with no LSM rule against tracing it";
     switch (found->state) {
@@ -111,12 +123,12 @@ static int add_all_processes(json_t *processes, struct finder *finder)
     proc_list(&all, &count);
     for (size_t i = 0; i < count; i++) {
         struct python_process found;
-        int err = finder_scan(finder, all[i].pid, &found);
+        int err = scan_whole(finder, all[i].pid, &found);
 
         if (err != -ESRCH && found.state != PYTHON_ABSENT)
             json_array_append_new(processes, describe_process(all[i].pid, &found, err));
         else
-            unreadable += err == -EACCES;
+            unreadable += err && err != -ESRCH;
     }
     free(all);
     return unreadable;
@@ -176,7 +188,7 @@ static int examine(pid_t pid, bool as_json)
     int unreadable = 0, err = finder_new(&(struct finder_opts){0}, &finder);
 
     if (!err && pid) {
-        int scanned = finder_scan(finder, pid, &found);
+        int scanned = scan_whole(finder, pid, &found);
 
         json_array_append_new(processes, describe_process(pid, &found, scanned));
         healthy &= !obstacle(&found, scanned);

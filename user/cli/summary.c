@@ -152,7 +152,7 @@ static const char *why_empty(const struct stats *stats, enum mode mode)
                "time on a CPU is sampled, so give it work or raise -F";
     if (stats->values[COUNT_UNREAD] > FEW_TICKS && !stats->values[STAT_INSPECTIONS_REFUSED])
         return "the programs that ran were gone before we could read them; record for longer";
-    if (stats->values[STAT_INSPECTIONS_REFUSED])
+    if (stats->values[STAT_INSPECTIONS_REFUSED] || stats->values[STAT_INSPECTIONS_STALLED])
         return "some processes could not be read; run 'pybpfprof doctor' as root to see why";
     return "no Python ran in the target; 'pybpfprof doctor' lists the Pythons that we can see (in "
            "a container, use the host's pid namespace)";

@@ -12,18 +12,17 @@
 
 #include "base/array.h"
 #include "base/text.h"
+#include "proc/errand.h"
 
 enum {
     PATH_SIZE = 96,
-    KERNEL_THREAD_FLAG = 0x200000,
+    STATUS_LIMIT = 1 << 20,
     COMMAND_LIMIT = 2048,
 };
 
-struct status {
-    char state;
-    pid_t parent;
-    unsigned flags;
-    long threads;
+struct memory_question {
+    pid_t tid;
+    uint64_t address;
 };
 
 bool proc_is_ours(void)
@@ -35,7 +34,7 @@ bool proc_is_ours(void)
            text_to_number(link, 1, INT32_MAX, &pid) == 0 && (pid_t)pid == getpid();
 }
 
-int proc_read_file(pid_t pid, const char *name, size_t limit, struct buffer *out)
+static int read_here(pid_t pid, const char *name, size_t limit, struct buffer *out)
 {
     char path[PATH_SIZE];
 
@@ -43,19 +42,37 @@ int proc_read_file(pid_t pid, const char *name, size_t limit, struct buffer *out
     return buffer_read_file(out, AT_FDCWD, path, limit);
 }
 
-static bool read_status(pid_t pid, struct status *status)
+static ssize_t fetch_arguments(const struct scout_call *call)
 {
     struct buffer text = {0};
-    /* The name, in brackets, may hold brackets itself. */
-    const char *rest =
-        proc_read_file(pid, "stat", 4096, &text) ? NULL : strrchr(buffer_text(&text), ')');
-    bool parsed =
-        rest &&
-        sscanf(rest, ") %c %d %*d %*d %*d %*d %u %*u %*u %*u %*u %*u %*u %*d %*d %*d %*d %ld",
-               &status->state, &status->parent, &status->flags, &status->threads) == 4;
+    int err = read_here(*(const pid_t *)call->question, "cmdline", call->room, &text);
+    size_t size = MIN(text.size, call->room);
 
+    memcpy(call->answer, buffer_text(&text), size);
     buffer_free(&text);
-    return parsed;
+    return err && err != -EFBIG ? err : (ssize_t)size;
+}
+
+int proc_read_file(pid_t pid, const char *name, size_t limit, struct buffer *out)
+{
+    char arguments[COMMAND_LIMIT];
+    ssize_t size;
+
+    /* Of the files that we read, only this one is in the process's own memory. */
+    if (strcmp(name, "cmdline") != 0)
+        return read_here(pid, name, limit, out);
+    size = errand_run(pid, &(struct scout_call){fetch_arguments, &pid, sizeof(pid), arguments,
+                                                MIN(limit, sizeof(arguments)), 0});
+    buffer_append(out, arguments, MAX(size, 0));
+    return size < 0 ? (int)size : 0;
+}
+
+/* A number from the text of /proc/PID/status, or -1. Unlike `stat`, that waits for no exec. */
+static long status_field(const struct buffer *status, const char *line_start)
+{
+    const char *line = strstr(buffer_text(status), line_start);
+
+    return line ? strtol(line + strlen(line_start), NULL, 10) : -1;
 }
 
 /* The next entry whose name is a number, or 0. */
@@ -72,6 +89,7 @@ static pid_t next_id(DIR *dir)
 int proc_list(struct proc_entry **entries, size_t *count)
 {
     DIR *dir = opendir("/proc");
+    struct buffer status = {0};
     size_t capacity = 0;
     int err = 0;
 
@@ -80,37 +98,38 @@ int proc_list(struct proc_entry **entries, size_t *count)
     if (!dir)
         return -errno;
     for (pid_t pid; !err && (pid = next_id(dir));) {
-        struct status status;
-
-        if (!read_status(pid, &status) || (status.flags & KERNEL_THREAD_FLAG) ||
-            (status.state == 'Z' && status.threads <= 1))
+        buffer_clear(&status);
+        /* Kernel threads and zombies have no memory, and no more has a leader that left first. */
+        if (read_here(pid, "status", STATUS_LIMIT, &status) ||
+            (status_field(&status, "\nVmSize:") < 0 && status_field(&status, "\nThreads:") <= 1))
             continue;
         err = array_reserve(entries, &capacity, *count + 1);
         if (!err)
-            (*entries)[(*count)++] = (struct proc_entry){pid, status.parent};
+            (*entries)[(*count)++] =
+                (struct proc_entry){pid, (pid_t)status_field(&status, "\nPPid:")};
     }
+    buffer_free(&status);
     closedir(dir);
     return err;
 }
 
 pid_t proc_thread_group(pid_t tid)
 {
-    struct buffer text = {0};
-    int result = proc_read_file(tid, "status", 1 << 20, &text);
-    const char *line = strstr(buffer_text(&text), "\nTgid:");
+    struct buffer status = {0};
+    int err = read_here(tid, "status", STATUS_LIMIT, &status);
+    pid_t group = (pid_t)status_field(&status, "\nTgid:");
 
-    if (!result)
-        result = line ? (int)strtol(line + strlen("\nTgid:"), NULL, 10) : -ESRCH;
-    buffer_free(&text);
-    return result;
+    buffer_free(&status);
+    return err ?: group < 0 ? -ESRCH : group;
 }
 
 static bool has_memory(pid_t tid)
 {
-    char path[PATH_SIZE], first;
+    struct buffer sizes = {0};
+    bool has = !read_here(tid, "statm", 256, &sizes) && buffer_text(&sizes)[0] > '0';
 
-    snprintf(path, sizeof(path), "/proc/%d/exe", tid);
-    return readlink(path, &first, 1) == 1 || errno != ENOENT;
+    buffer_free(&sizes);
+    return has;
 }
 
 pid_t proc_live_thread(pid_t pid)
@@ -151,39 +170,61 @@ int proc_command(pid_t pid, struct buffer *out)
 
     proc_join_arguments(out, buffer_text(&raw), raw.size);
     buffer_free(&raw);
-    return err == -EFBIG ? 0 : err;
+    return err;
+}
+
+/* The lines of /proc/PID/maps that are executable, each ended by a NUL, as far as they fit. */
+static ssize_t fetch_code_lines(const struct scout_call *call)
+{
+    char path[PATH_SIZE], *line = NULL, *answer = call->answer;
+    size_t capacity = 0, size = 0;
+    ssize_t length;
+    FILE *maps;
+
+    snprintf(path, sizeof(path), "/proc/%d/maps", *(const pid_t *)call->question);
+    maps = fopen(path, "re");
+    if (!maps)
+        return -errno;
+    while ((length = getline(&line, &capacity, maps)) > 0 && size + length <= call->room) {
+        const char *modes = strchr(line, ' ');
+
+        if (!modes || strnlen(modes, 5) < 5 || modes[3] != 'x')
+            continue;
+        line[length - 1] = '\0';
+        memcpy(answer + size, line, length);
+        size += length;
+    }
+    free(line);
+    fclose(maps);
+    return (ssize_t)size;
+}
+
+bool proc_parse_mapping(const char *line, struct proc_mapping *mapping)
+{
+    uint64_t inode;
+    int path_at = 0;
+
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
+               &mapping->end, &mapping->offset, &inode, &path_at) != 4)
+        return false;
+    mapping->path = line + path_at;
+    return inode != 0;
 }
 
 int proc_code_mappings(pid_t tid, bool (*visit)(void *context, const struct proc_mapping *mapping),
                        void *context)
 {
-    char path[PATH_SIZE], *line = NULL;
-    size_t capacity = 0;
-    FILE *maps;
+    char *lines = malloc(SCOUT_ANSWER_MAX);
+    const struct scout_call call = {fetch_code_lines, &tid, sizeof(tid), lines,
+                                    SCOUT_ANSWER_MAX, 0};
+    ssize_t size = lines ? errand_run(tid, &call) : -ENOMEM;
+    struct proc_mapping mapping;
 
-    snprintf(path, sizeof(path), "/proc/%d/maps", tid);
-    maps = fopen(path, "re");
-    if (!maps)
-        return -errno;
-    while (getline(&line, &capacity, maps) > 0) {
-        const char *modes = strchr(line, ' ');
-        struct proc_mapping mapping;
-        uint64_t inode;
-        int path_at = 0;
-
-        if (!modes || strnlen(modes, 5) < 5 || modes[3] != 'x' ||
-            sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n",
-                   &mapping.start, &mapping.end, &mapping.offset, &inode, &path_at) != 4 ||
-            !inode)
-            continue;
-        line[strcspn(line, "\n")] = '\0';
-        mapping.path = line + path_at;
-        if (!visit(context, &mapping))
+    for (const char *line = lines; size > 0 && line < lines + size; line += strlen(line) + 1)
+        if (proc_parse_mapping(line, &mapping) && !visit(context, &mapping))
             break;
-    }
-    free(line);
-    fclose(maps);
-    return 0;
+    free(lines);
+    return size < 0 ? (int)size : 0;
 }
 
 int proc_open_mapped(pid_t tid, const struct proc_mapping *mapping)
@@ -200,12 +241,26 @@ int proc_open_mapped(pid_t tid, const struct proc_mapping *mapping)
     return fd < 0 ? -errno : fd;
 }
 
+static ssize_t fetch_memory(const struct scout_call *call)
+{
+    const struct memory_question *question = call->question;
+    struct iovec local = {call->answer, call->room};
+    struct iovec remote = {(void *)question->address, call->room};
+    ssize_t got = process_vm_readv(question->tid, &local, 1, &remote, 1, 0);
+
+    return got < 0 ? -errno : (size_t)got == call->room ? got : -EFAULT;
+}
+
 int proc_read_memory(pid_t tid, uint64_t address, void *to, size_t size)
 {
-    struct iovec local = {to, size}, remote = {(void *)address, size};
-    ssize_t got = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    for (size_t done = 0; done < size; done += SCOUT_ANSWER_MAX) {
+        const struct memory_question question = {tid, address + done};
+        ssize_t got = errand_run(tid, &(struct scout_call){fetch_memory, &question,
+                                                           sizeof(question), (char *)to + done,
+                                                           MIN(size - done, SCOUT_ANSWER_MAX), 0});
 
-    if (got < 0)
-        return -errno;
-    return (size_t)got == size ? 0 : -EFAULT;
+        if (got < 0)
+            return (int)got;
+    }
+    return 0;
 }

@@ -1,4 +1,7 @@
-/* Other processes, through /proc. Any of them may end at any moment: that is -ESRCH or -ENOENT. */
+/*
+ * Other processes, through /proc. Any of them may end at any moment: that is -ESRCH or -ENOENT.
+ * None can keep us waiting for long: see errand_stalled().
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -34,10 +37,12 @@ int proc_command(pid_t pid, struct buffer *out);
 /* Turns NUL-separated arguments into that form. */
 void proc_join_arguments(struct buffer *out, const char *arguments, size_t size);
 
+/* False unless the line of /proc/PID/maps is of a file. */
+bool proc_parse_mapping(const char *line, struct proc_mapping *mapping);
 /* Visits executable mappings of files, until `visit` returns false. */
 int proc_code_mappings(pid_t tid, bool (*visit)(void *context, const struct proc_mapping *mapping),
                        void *context);
-/* An O_PATH descriptor for the very file that is mapped, or with NULL for the executable. */
+/* An O_PATH descriptor for the very file that is mapped, or with NULL the executable. May stall. */
 int proc_open_mapped(pid_t tid, const struct proc_mapping *mapping);
 
 /* All or nothing. Does not stop the process, and reads only what it could read itself. */

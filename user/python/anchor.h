@@ -8,6 +8,6 @@
 /*
  * Stores `frame` in the last_profiled_frame of `thread_state`, which CPython only ever compares.
  * Writes nothing, and fails, unless that is the main thread's state inside a runtime that cannot
- * be unmapped.
+ * be unmapped. After -EINPROGRESS the write may yet happen, at any time.
  */
 int anchor_arm(struct finder *finder, pid_t pid, uint64_t thread_state, uint64_t frame);

@@ -1,24 +1,22 @@
 #include "python/finder.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/table.h"
-#include "proc/proc.h"
+#include "proc/errand.h"
+
+/* A scan that has read this many new files and taken this long leaves the rest to the next. */
+#define SCAN_NS (100 * NS_PER_MS)
 
 enum {
     /* The kernel's table may hold two keys for each. */
     MAX_KNOWN = MAX_BINARIES / 2,
+    FILES_A_SCAN = 8,
     MAX_MAPPINGS_A_SCAN = 2048,
-};
-
-struct file_stamp {
-    uint64_t device, inode, size, changed_seconds, changed_ns;
 };
 
 struct finder {
@@ -32,7 +30,10 @@ struct scan {
     pid_t tid;
     struct file_stamp executable;
     bool launcher;
+    bool by_name; /* this pass looks only where a Python usually is */
     unsigned mappings;
+    unsigned files_read;
+    uint64_t start_ns;
     int err;
     struct python_process *found;
 };
@@ -55,30 +56,31 @@ void finder_free(struct finder *finder)
     free(finder);
 }
 
-static int read_new_binary(struct scan *scan, int path_fd, const struct file_stamp *stamp,
-                           struct python_binary *binary)
+static int read_new_binary(struct scan *scan, const struct proc_mapping *mapping,
+                           struct file_stamp *stamp, struct python_binary *binary)
 {
     struct finder *finder = scan->finder;
     struct python_binary *kept;
-    char link[32];
-    int fd, err;
+    struct mapped_file file;
+    int err;
 
+    if (++scan->files_read > FILES_A_SCAN && clock_monotonic_ns() - scan->start_ns > SCAN_NS)
+        return -EAGAIN;
     if (table_count(&finder->known) >= MAX_KNOWN) {
         table_free(&finder->known);
         if (finder->opts.forget)
             finder->opts.forget(finder->opts.context);
     }
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", path_fd);
-    /* O_NONBLOCK: a lease on the file would hold up a plain open. */
-    fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return -errno;
-    err = python_binary_inspect(fd, binary);
-    if (!err && finder->opts.learn)
-        err = finder->opts.learn(finder->opts.context, scan->pid, fd, binary);
-    close(fd);
+    if ((err = mapped_file_read(scan->tid, mapping, &file)))
+        return err;
+    if (finder->opts.learn)
+        err = finder->opts.learn(finder->opts.context, scan->pid, &file);
+    mapped_file_release(scan->tid);
     if (err)
         return err;
+    /* The mapping may be of another file by now. */
+    *stamp = file.stamp;
+    *binary = file.binary;
     kept = table_put(&finder->known, stamp, sizeof(*stamp));
     if (!kept)
         return -ENOMEM;
@@ -90,28 +92,32 @@ static int read_new_binary(struct scan *scan, int path_fd, const struct file_sta
 static int examine(struct scan *scan, const struct proc_mapping *mapping, struct file_stamp *stamp,
                    struct python_binary *binary)
 {
-    int fd = proc_open_mapped(scan->tid, mapping), err = 0;
+    int err = mapped_file_stamp(scan->tid, mapping, stamp);
     const struct python_binary *known;
-    struct statx file;
 
-    if (fd < 0)
-        return fd;
-    /* Opening a device can have effects of its own. */
-    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &file) ||
-        !S_ISREG(file.stx_mode)) {
-        close(fd);
-        return -ENOEXEC;
-    }
-    *stamp =
-        (struct file_stamp){(uint64_t)file.stx_dev_major << 32 | file.stx_dev_minor, file.stx_ino,
-                            file.stx_size, file.stx_ctime.tv_sec, file.stx_ctime.tv_nsec};
+    if (err)
+        return err;
     known = table_get(&scan->finder->known, stamp, sizeof(*stamp));
-    if (known)
-        *binary = *known;
-    else
-        err = read_new_binary(scan, fd, stamp, binary);
-    close(fd);
-    return err;
+    if (!known)
+        return read_new_binary(scan, mapping, stamp, binary);
+    *binary = *known;
+    return 0;
+}
+
+static void note_obstacle(struct scan *scan, int err)
+{
+    if (errand_stalled(err))
+        scan->err = -ETIMEDOUT;
+    else if (err == -EAGAIN)
+        scan->err = err;
+    else if ((err == -EPERM || err == -EACCES) && !scan->err)
+        scan->err = -EACCES;
+}
+
+static bool may_go_on(const struct scan *scan)
+{
+    return scan->found->state != PYTHON_RUNNING && scan->mappings < MAX_MAPPINGS_A_SCAN &&
+           (!scan->err || scan->err == -EACCES);
 }
 
 /* In a stray mapping of the file, or a runtime that never started, the list is empty. */
@@ -122,8 +128,7 @@ static enum python_state runtime_state(struct scan *scan, const struct python_bi
     int err =
         proc_read_memory(scan->tid, bias + binary->facts.interpreters, &interp, sizeof(interp));
 
-    if (err == -EPERM)
-        scan->err = -EACCES;
+    note_obstacle(scan, err);
     if (interp && !proc_read_memory(scan->tid, interp + binary->layout.interp_threads, &threads,
                                     sizeof(threads)))
         return PYTHON_RUNNING;
@@ -137,12 +142,15 @@ static bool scan_mapping(void *context, const struct proc_mapping *mapping)
     enum python_state state = PYTHON_ABSENT;
     struct python_binary binary = {0};
     struct file_stamp stamp = {0};
-    int err = examine(scan, mapping, &stamp, &binary);
-    uint64_t bias =
-        mapping->start - mapping->offset + binary.facts.text_offset - binary.facts.text_address;
+    uint64_t bias;
+    int err;
 
-    if (err == -EPERM || err == -EACCES)
-        scan->err = -EACCES;
+    if (scan->by_name && !strstr(mapping->path, "/libpython"))
+        return true;
+    scan->mappings++;
+    err = examine(scan, mapping, &stamp, &binary);
+    bias = mapping->start - mapping->offset + binary.facts.text_offset - binary.facts.text_address;
+    note_obstacle(scan, err);
     if (!err && binary.facts.kind == BINARY_PYTHON)
         state = runtime_state(scan, &binary, bias);
     else if (!err && binary.facts.kind == BINARY_UNSUPPORTED)
@@ -156,22 +164,30 @@ static bool scan_mapping(void *context, const struct proc_mapping *mapping)
         found->stock = found->in_executable || scan->launcher;
         snprintf(found->path, sizeof(found->path), "%s", mapping->path);
     }
-    return found->state != PYTHON_RUNNING && ++scan->mappings < MAX_MAPPINGS_A_SCAN;
+    return may_go_on(scan);
 }
 
 int finder_scan(struct finder *finder, pid_t pid, struct python_process *found)
 {
     struct scan scan = {.finder = finder, .pid = pid, .tid = proc_live_thread(pid), .found = found};
     struct python_binary executable = {0};
-    int err;
+    int err = 0;
 
     found->state = PYTHON_ABSENT;
     if (scan.tid < 0)
         return -ESRCH;
-    examine(&scan, NULL, &scan.executable, &executable);
+    scan.start_ns = clock_monotonic_ns();
+    note_obstacle(&scan, examine(&scan, NULL, &scan.executable, &executable));
     scan.launcher = executable.facts.kind == BINARY_LAUNCHER;
-    err = proc_code_mappings(scan.tid, scan_mapping, &scan);
-    if (err)
-        return err == -EACCES || err == -EPERM ? -EACCES : -ESRCH;
-    return found->state >= PYTHON_UNSUPPORTED ? 0 : scan.err;
+    /* Any other file that it maps may be one that keeps us waiting. */
+    scan.by_name = scan.launcher;
+    if (scan.by_name)
+        err = proc_code_mappings(scan.tid, scan_mapping, &scan);
+    scan.by_name = false;
+    if (!err && may_go_on(&scan))
+        err = proc_code_mappings(scan.tid, scan_mapping, &scan);
+    note_obstacle(&scan, err);
+    if (found->state >= PYTHON_UNSUPPORTED)
+        return 0;
+    return scan.err ?: err ? -ESRCH : 0;
 }

@@ -5,13 +5,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "python/binary.h"
+#include "python/mapped_file.h"
 
 struct finder;
 
 struct finder_opts {
     /* Told of each binary when it is first read, and again after `forget`. Both may be NULL. */
-    int (*learn)(void *context, pid_t pid, int fd, const struct python_binary *binary);
+    int (*learn)(void *context, pid_t pid, const struct mapped_file *file);
     void (*forget)(void *context);
     void *context;
 };
@@ -36,5 +36,8 @@ struct python_process {
 
 int finder_new(const struct finder_opts *opts, struct finder **out);
 void finder_free(struct finder *finder);
-/* Fails with -ESRCH if the process is gone, and with -EACCES if we may not look. */
+/*
+ * Fails with -ESRCH if the process is gone, and with -EACCES if we may not look. After -ETIMEDOUT
+ * (it kept us waiting) or -EAGAIN (it has many new files), another scan may get further.
+ */
 int finder_scan(struct finder *finder, pid_t pid, struct python_process *found);

@@ -5,7 +5,6 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -17,6 +16,7 @@
 
 #include "base/log.h"
 #include "proc/proc.h"
+#include "sampler/privileges.h"
 #include "sampler/ticks.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
@@ -34,27 +34,18 @@ static void conclude(struct host_check *check, const char *remedy, const char *f
     va_end(args);
 }
 
-static bool has_capability(unsigned capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[2] = {0};
-
-    return syscall(SYS_capget, &header, sets) == 0 &&
-           (sets[capability / 32].effective & 1U << capability % 32);
-}
-
 static void check_privileges(struct host_check *check)
 {
-    bool admin = has_capability(CAP_SYS_ADMIN);
+    bool admin = privileges_include(CAP_SYS_ADMIN);
     const char *missing = NULL;
 
-    if (!admin && !has_capability(CAP_BPF))
+    if (!admin && !privileges_include(CAP_BPF))
         missing = "CAP_BPF";
-    else if (!admin && !has_capability(CAP_PERFMON))
+    else if (!admin && !privileges_include(CAP_PERFMON))
         missing = "CAP_PERFMON";
-    else if (!has_capability(CAP_SYS_PTRACE))
+    else if (!privileges_include(CAP_SYS_PTRACE))
         missing = "CAP_SYS_PTRACE";
-    else if (!admin && !has_capability(CAP_CHECKPOINT_RESTORE))
+    else if (!admin && !privileges_include(CAP_CHECKPOINT_RESTORE))
         missing = "CAP_CHECKPOINT_RESTORE";
     if (missing)
         conclude(check, "run as root, with sudo, or grant that capability",
@@ -148,7 +139,7 @@ static void check_perf_events(struct host_check *check)
     if (fd >= 0) {
         close(fd);
         conclude(check, NULL, "allowed, with perf_event_paranoid=%ld", paranoid);
-    } else if (fd == -EACCES && paranoid > 2 && !has_capability(CAP_SYS_ADMIN)) {
+    } else if (fd == -EACCES && paranoid > 2 && !privileges_include(CAP_SYS_ADMIN)) {
         conclude(check, "run as root, grant CAP_SYS_ADMIN, or set kernel.perf_event_paranoid=2",
                  "perf_event_paranoid=%ld refuses perf events", paranoid);
     } else {

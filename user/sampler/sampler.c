@@ -13,6 +13,7 @@
 #include "base/intern.h"
 #include "base/log.h"
 #include "bpf/walk/state.h"
+#include "proc/errand.h"
 #include "sampler/host.h"
 #include "sampler/scheduler.h"
 #include "sampler/ticks.h"
@@ -84,16 +85,23 @@ static void configure(struct sampler *sampler)
     scheduler_configure(bpf, settings.mode != MODE_CPU);
 }
 
-/* With an fd of -1, only the pid namespace is learnt. */
-static int run_identify(struct sampler *sampler, int fd, const void *mapped)
+static ssize_t run_program(const struct scout_call *call)
 {
     LIBBPF_OPTS(bpf_test_run_opts, run);
-    int err;
+    int err = bpf_prog_test_run_opts(call->fd, &run);
+
+    return err ?: run.retval ? -EAGAIN : 0;
+}
+
+/* Runs in the scout that holds `file`. Without one, only the pid namespace is learnt. */
+static int run_identify(struct sampler *sampler, pid_t pid, const struct mapped_file *file)
+{
+    const struct scout_call call = {.run = run_program,
+                                    .fd = bpf_program__fd(sampler->bpf->progs.identify)};
 
     sampler->bpf->bss->identity_query =
-        (struct identity_query){.fd = fd, .address = (uintptr_t)mapped};
-    err = bpf_prog_test_run_opts(bpf_program__fd(sampler->bpf->progs.identify), &run);
-    return err ?: run.retval ? -EBUSY : 0;
+        (struct identity_query){.fd = file ? file->fd : -1, .address = file ? file->address : 0};
+    return (int)(file ? errand_follow_up(pid, &call) : run_program(&call));
 }
 
 static int take_record(void *context, void *record, size_t size)
@@ -118,7 +126,7 @@ static int load(struct sampler *sampler)
     if (!bpf)
         return -errno;
     configure(sampler);
-    err = profiler_bpf__load(bpf) ?: run_identify(sampler, -1, NULL) ?: profiler_bpf__attach(bpf);
+    err = profiler_bpf__load(bpf) ?: run_identify(sampler, 0, NULL) ?: profiler_bpf__attach(bpf);
     if (err)
         return err;
     /* A kernel that cannot plug CPUs in may lack the tracepoint. */
@@ -332,22 +340,16 @@ const struct python_layout *sampler_layout(const struct sampler *sampler, uint32
     return id && id <= sampler->layouts.count ? intern_get(&sampler->layouts, id - 1, NULL) : NULL;
 }
 
-int sampler_add_binary(struct sampler *sampler, int fd, const struct binary_facts *facts,
-                       const struct python_layout *layout)
+int sampler_add_binary(struct sampler *sampler, pid_t pid, const struct mapped_file *file)
 {
     const struct identity_query *keys = &sampler->bpf->bss->identity_query;
+    const struct binary_facts *facts = &file->binary.facts;
     int binaries = bpf_map__fd(sampler->bpf->maps.binaries);
-    /* Never touched: it is there for BPF to see which file the kernel puts behind a mapping. */
-    void *mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     struct binary_facts value = *facts;
-    int err;
+    int err = run_identify(sampler, pid, file);
 
-    if (mapped == MAP_FAILED)
-        return -errno;
-    err = run_identify(sampler, fd, mapped);
-    munmap(mapped, 1);
     if (!err && facts->kind == BINARY_PYTHON)
-        err = add_layout(sampler, layout, &value.layout);
+        err = add_layout(sampler, &file->binary.layout, &value.layout);
     err = err ?: bpf_map_update_elem(binaries, &keys->opened, &value, BPF_ANY)
               ?: bpf_map_update_elem(binaries, &keys->mapped, &value, BPF_ANY);
     if (err || facts->kind == BINARY_OTHER)
@@ -385,7 +387,14 @@ void sampler_set_epoch(struct sampler *sampler, uint32_t epoch)
     control(sampler)->epoch = epoch;
 }
 
-void sampler_step_arm_clock(struct sampler *sampler, uint64_t process)
+bool sampler_begin_arming(struct sampler *sampler, uint64_t process)
+{
+    volatile __u32 *clock = &control(sampler)->arm_clocks[process % ARM_CLOCKS];
+
+    return __atomic_fetch_or(clock, 1, __ATOMIC_SEQ_CST) % 2 == 0;
+}
+
+void sampler_end_arming(struct sampler *sampler, uint64_t process)
 {
     __atomic_fetch_add(&control(sampler)->arm_clocks[process % ARM_CLOCKS], 1, __ATOMIC_SEQ_CST);
 }

@@ -10,6 +10,7 @@
 #include "bpf/counters.h"
 #include "bpf/layout.h"
 #include "bpf/waits.h"
+#include "python/mapped_file.h"
 
 struct sampler;
 
@@ -47,9 +48,8 @@ bool sampler_has_selected_pids(const struct sampler *sampler);
 int sampler_set_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id, bool selected);
 void sampler_clear_cgroup_rule(struct sampler *sampler, uint64_t cgroup_id);
 
-/* From now on, any process that uses the file `fd` is enrolled in the kernel. */
-int sampler_add_binary(struct sampler *sampler, int fd, const struct binary_facts *facts,
-                       const struct python_layout *layout);
+/* From now on, any process that uses the file is enrolled in the kernel. `pid` is one that does. */
+int sampler_add_binary(struct sampler *sampler, pid_t pid, const struct mapped_file *file);
 void sampler_forget_binaries(struct sampler *sampler);
 /* Says where to look for the interpreter of one process. */
 void sampler_hint(struct sampler *sampler, pid_t pid, uint64_t code_address);
@@ -61,5 +61,6 @@ uint32_t sampler_layout_id(const struct sampler *sampler, const struct python_la
 /* In a new epoch, everything is sent again under new ids. */
 void sampler_set_epoch(struct sampler *sampler, uint32_t epoch);
 uint32_t sampler_epoch(const struct sampler *sampler);
-/* Call before and again after each write to a process's anchor. */
-void sampler_step_arm_clock(struct sampler *sampler, uint64_t process);
+/* Around each write to a process's anchor. While one is unfinished, no other can begin. */
+bool sampler_begin_arming(struct sampler *sampler, uint64_t process);
+void sampler_end_arming(struct sampler *sampler, uint64_t process);

@@ -4,12 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
-#include "proc/proc.h"
+#include "base/ration.h"
+#include "proc/errand.h"
+#include "proc/owner.h"
 #include "python/anchor.h"
+#include "session/requests.h"
 
 enum {
-    MOST_WARNINGS = 32
+    MOST_WARNINGS = 32,
+    /* The table of layouts never shrinks, and a forged binary can bring a new one. */
+    LAYOUTS_A_PROCESS = 8,
+    LAYOUTS_AN_OWNER = MAX_LAYOUTS / 8,
 };
 
 struct discovery {
@@ -18,6 +25,10 @@ struct discovery {
     uint64_t *stats;
     bool wants_gil;
     bool wants_tasks;
+    struct requests requests;
+    struct ration process_layouts;
+    struct ration owner_layouts;
+    struct ration owner_time;
 };
 
 void discovery_expect(struct discovery *discovery, const struct settings *settings)
@@ -41,11 +52,30 @@ static void warn_of_gaps(const struct discovery *discovery, pid_t pid,
                     pid, binary->name);
 }
 
-static int learn_binary(void *context, pid_t pid, int fd, const struct python_binary *binary)
+static bool take_layout(struct discovery *discovery, pid_t pid, const struct python_layout *layout)
 {
-    struct discovery *discovery = context;
-    int err = sampler_add_binary(discovery->sampler, fd, &binary->facts, &binary->layout);
+    uint64_t owner;
 
+    if (sampler_layout_id(discovery->sampler, layout))
+        return true;
+    owner = owner_of(pid);
+    if (ration_is_spent(&discovery->process_layouts, pid, 0) ||
+        ration_is_spent(&discovery->owner_layouts, owner, 0))
+        return false;
+    ration_take(&discovery->process_layouts, pid, 1, 0);
+    ration_take(&discovery->owner_layouts, owner, 1, 0);
+    return true;
+}
+
+static int learn_binary(void *context, pid_t pid, const struct mapped_file *file)
+{
+    const struct python_binary *binary = &file->binary;
+    struct discovery *discovery = context;
+    int err;
+
+    if (binary->facts.kind == BINARY_PYTHON && !take_layout(discovery, pid, &binary->layout))
+        return -EDQUOT;
+    err = sampler_add_binary(discovery->sampler, pid, file);
     discovery->stats[STAT_BINARIES_READ]++;
     discovery->stats[STAT_PYTHONS] += binary->facts.kind == BINARY_PYTHON;
     if (err)
@@ -75,6 +105,10 @@ int discovery_new(struct sampler *sampler, struct stats *stats, struct discovery
     }
     discovery->sampler = sampler;
     discovery->stats = stats->values;
+    discovery->process_layouts.burst = LAYOUTS_A_PROCESS;
+    discovery->owner_layouts.burst = LAYOUTS_AN_OWNER;
+    discovery->owner_time.burst = 10 * NS_PER_SECOND;
+    discovery->owner_time.per_second = NS_PER_SECOND / 10;
     *out = discovery;
     return 0;
 }
@@ -87,16 +121,29 @@ void discovery_free(struct discovery *discovery)
     free(discovery);
 }
 
-int discovery_inspect(struct discovery *discovery, pid_t pid, struct python_process *found)
+static int inspect(struct discovery *discovery, const struct request *request,
+                   struct python_process *found)
 {
+    pid_t pid = (pid_t)request->record.pid;
     int err = finder_scan(discovery->finder, pid, found);
 
+    if ((err == -ETIMEDOUT || err == -EAGAIN) &&
+        !requests_retry(&discovery->requests, request, clock_monotonic_ns()))
+        discovery->stats[STAT_REQUESTS_DROPPED]++;
+    discovery->stats[STAT_INSPECTIONS_STALLED] += err == -ETIMEDOUT;
     discovery->stats[STAT_INSPECTIONS]++;
     discovery->stats[STAT_INSPECTIONS_REFUSED] += err == -EACCES;
     /* BPF finds the executable by itself. */
     if (found->state >= PYTHON_UNSUPPORTED && !found->in_executable)
         sampler_hint(discovery->sampler, pid, found->code_address);
     return err;
+}
+
+int discovery_inspect(struct discovery *discovery, pid_t pid, struct python_process *found)
+{
+    const struct request request = {.record = {.head.type = RECORD_INSPECT, .pid = pid}};
+
+    return inspect(discovery, &request, found);
 }
 
 static void touch_page(struct discovery *discovery, const struct request_record *request)
@@ -116,23 +163,57 @@ static void arm(struct discovery *discovery, const struct request_record *reques
 {
     int err;
 
-    sampler_step_arm_clock(discovery->sampler, request->head.process);
+    if (!sampler_begin_arming(discovery->sampler, request->head.process))
+        return;
     err =
         anchor_arm(discovery->finder, (pid_t)request->pid, request->thread_state, request->address);
-    sampler_step_arm_clock(discovery->sampler, request->head.process);
+    if (err != -EINPROGRESS)
+        sampler_end_arming(discovery->sampler, request->head.process);
     discovery->stats[STAT_ANCHORS_WRITTEN] += !err;
     if (err)
         log_debug("pid %u: cannot arm the frame cache: %s", request->pid, strerror(-err));
 }
 
-void discovery_serve(struct discovery *discovery, const struct request_record *request)
+void discovery_request(struct discovery *discovery, const struct request_record *request)
 {
+    if (!requests_add(&discovery->requests, request, clock_monotonic_ns()))
+        discovery->stats[STAT_REQUESTS_DROPPED]++;
+}
+
+uint64_t discovery_due_ns(const struct discovery *discovery)
+{
+    return requests_due_ns(&discovery->requests);
+}
+
+static void serve_one(struct discovery *discovery, const struct request *request, uint64_t now_ns)
+{
+    const struct request_record *record = &request->record;
+    uint64_t owner = owner_of((pid_t)record->pid), before_ns = errand_cpu_ns();
     struct python_process found;
 
-    if (request->head.type == RECORD_INSPECT)
-        discovery_inspect(discovery, (pid_t)request->pid, &found);
-    else if (request->head.type == RECORD_TOUCH)
-        touch_page(discovery, request);
-    else if (request->head.type == RECORD_ARM)
-        arm(discovery, request);
+    if (ration_is_spent(&discovery->owner_time, owner, now_ns)) {
+        if (record->head.type != RECORD_INSPECT ||
+            !requests_retry(&discovery->requests, request, now_ns))
+            discovery->stats[STAT_REQUESTS_DROPPED]++;
+        return;
+    }
+    if (record->head.type == RECORD_INSPECT)
+        inspect(discovery, request, &found);
+    else if (record->head.type == RECORD_TOUCH)
+        touch_page(discovery, record);
+    else if (record->head.type == RECORD_ARM)
+        arm(discovery, record);
+    ration_take(&discovery->owner_time, owner, errand_cpu_ns() - before_ns, now_ns);
+}
+
+void discovery_serve(struct discovery *discovery, uint64_t time_limit_ns)
+{
+    uint64_t start_ns = clock_monotonic_ns(), now_ns = start_ns;
+    struct request request;
+
+    while (now_ns - start_ns < time_limit_ns &&
+           requests_take(&discovery->requests, now_ns, &request)) {
+        serve_one(discovery, &request, now_ns);
+        now_ns = clock_monotonic_ns();
+    }
 }

@@ -7,12 +7,15 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "proc/errand.h"
 #include "proc/proc.h"
+#include "sampler/privileges.h"
 #include "session/decoder.h"
 #include "session/sleepers.h"
 
 /* A drain gives way after this long, so that a flood cannot keep us from a signal or a deadline. */
 #define DRAIN_LIMIT_NS (100 * NS_PER_MS)
+#define SERVE_LIMIT_NS (50 * NS_PER_MS)
 #define CENSUS_GAP_NS (900 * NS_PER_MS)
 #define CENSUS_REST 50 /* times as long as the last one took */
 #define LAST_DRAIN_LIMIT_NS (10 * NS_PER_SECOND)
@@ -43,7 +46,7 @@ static int on_record(void *context, const void *record, size_t size)
     if (size == sizeof(struct request_record) && head->type >= RECORD_INSPECT) {
         /* Once sampling is over, an answer could help no sample. */
         if (!session->stop_ns || head->type == RECORD_INSPECT)
-            discovery_serve(session->discovery, record);
+            discovery_request(session->discovery, record);
     } else {
         decoder_add(session->decoder, record, size);
     }
@@ -80,6 +83,12 @@ static int watch_sleepers(struct session *session, const struct settings *settin
     return settings->mode == MODE_CPU ? 0 : sleepers_new(&opts, &session->sleepers);
 }
 
+static uint64_t extra_privileges(const struct session_opts *opts)
+{
+    /* Signals are passed on to the command, which runs as whoever called sudo. */
+    return opts->target.kind == TARGET_COMMAND ? PRIVILEGE(CAP_KILL) : 0;
+}
+
 static int build(struct session *session, const struct session_opts *opts)
 {
     static const enum profile_kind kinds[] = {[MODE_CPU] = PROFILE_KIND_CPU,
@@ -112,11 +121,17 @@ static int build(struct session *session, const struct session_opts *opts)
 
     return targets_resolve(&session->targets, &opts->target, &sampler.settings)
         ?: sampler_open(&sampler, &session->sampler)
+        ?: privileges_reduce(extra_privileges(opts))
         ?: decoder_new(&decoder, &session->decoder)
         ?: discovery_new(session->sampler, &session->stats, &session->discovery)
         ?: watch_sleepers(session, &sampler.settings)
         ?: targets_select(&session->targets, session->sampler, session->discovery)
         ?: sampler_start(session->sampler);
+}
+
+static uint64_t own_cpu_ns(void)
+{
+    return clock_cpu_ns() + errand_cpu_ns();
 }
 
 static int report_if_out_of_memory(int err)
@@ -138,7 +153,7 @@ int session_open(const struct session_opts *opts, struct session **out)
     session->start_ns = session->window_start_ns =
         sampler_waits_start_ns(session->sampler) ?: clock_monotonic_ns();
     session->next_census_ns = CENSUS_GAP_NS;
-    session->start_cpu_ns = clock_cpu_ns();
+    session->start_cpu_ns = own_cpu_ns();
     *out = session;
     return 0;
 }
@@ -161,6 +176,7 @@ static int drain(struct session *session, uint64_t time_limit_ns)
 
     if (!err)
         sampler_set_epoch(session->sampler, decoder_tidy(session->decoder, before_ns));
+    discovery_serve(session->discovery, SERVE_LIMIT_NS);
     return err == -EAGAIN ? 0 : err;
 }
 
@@ -179,12 +195,19 @@ static int charge_sleepers_if_due(struct session *session)
     return report_if_out_of_memory(err);
 }
 
+static int sooner_for_discovery(const struct session *session, int timeout_ms)
+{
+    uint64_t due_ns = discovery_due_ns(session->discovery), now_ns = clock_monotonic_ns();
+
+    return due_ns <= now_ns ? 0 : (int)MIN((due_ns - now_ns) / NS_PER_MS + 1, (uint64_t)timeout_ms);
+}
+
 int session_poll(struct session *session, int wake_fd, int timeout_ms)
 {
     struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
                            {.fd = sampler_fd(session->sampler), .events = POLLIN}};
 
-    poll(fds, ARRAY_SIZE(fds), timeout_ms);
+    poll(fds, ARRAY_SIZE(fds), sooner_for_discovery(session, timeout_ms));
     return drain(session, DRAIN_LIMIT_NS) ?: charge_sleepers_if_due(session) ?: fds[0].revents != 0;
 }
 
@@ -232,7 +255,7 @@ void session_stats(const struct session *session, struct stats *stats)
 {
     *stats = session->stats;
     sampler_counters(session->sampler, stats->values);
-    stats->values[STAT_USER_NS] = clock_cpu_ns() - session->start_cpu_ns;
+    stats->values[STAT_USER_NS] = own_cpu_ns() - session->start_cpu_ns;
     stats->values[STAT_DURATION_NS] =
         (session->stop_ns ?: clock_monotonic_ns()) - session->start_ns;
 }

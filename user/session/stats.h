@@ -19,6 +19,8 @@
     X(PROCESSES, "processes")                        \
     X(INSPECTIONS, "processes_inspected")            \
     X(INSPECTIONS_REFUSED, "processes_not_readable") \
+    X(INSPECTIONS_STALLED, "inspections_stalled")    \
+    X(REQUESTS_DROPPED, "requests_dropped")          \
     X(BINARIES_READ, "binaries_read")                \
     X(PYTHONS, "binaries_python")                    \
     X(UNSUPPORTED, "binaries_unsupported")           \

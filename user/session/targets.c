@@ -14,6 +14,7 @@
 #define FIRST_LOOK_NS (100 * NS_PER_MS)
 /* `python app.py & pybpfprof -p $!` can get here before the exec does. */
 #define PYTHON_PATIENCE_NS (500 * NS_PER_MS)
+#define SLOW_FILES_PATIENCE_NS (5 * NS_PER_SECOND)
 enum {
     MOST_FAMILY_PASSES = 8,
     RETRY_MICROSECONDS = 20000
@@ -121,9 +122,12 @@ static int inspect_family(const struct table *family, struct discovery *discover
 
     for (size_t i = 0; i < table_count(family); i++) {
         struct python_process found;
+        int err = discovery_inspect(discovery, family_member(family, i), &found);
 
-        if (discovery_inspect(discovery, family_member(family, i), &found) == -EACCES)
-            refused = -EACCES;
+        if (err == -EACCES)
+            refused = err;
+        else if ((err == -ETIMEDOUT || err == -EAGAIN) && !refused)
+            refused = -ETIMEDOUT;
         best = MAX(best, (int)found.state);
         if (best == PYTHON_RUNNING && clock_monotonic_ns() > deadline)
             break;
@@ -135,20 +139,25 @@ static int inspect_family(const struct table *family, struct discovery *discover
 static int select_root(const struct target *target, pid_t root, struct sampler *sampler,
                        struct discovery *discovery)
 {
-    uint64_t deadline = clock_monotonic_ns() + PYTHON_PATIENCE_NS;
+    uint64_t start_ns = clock_monotonic_ns();
     struct table family = TABLE_OF(char);
     int result = table_put(&family, &root, sizeof(root)) ? 0 : -ENOMEM;
 
-    while (!result) {
+    while (!result || result == -ETIMEDOUT) {
         result = select_family(&family, !target->no_children, sampler)
                      ?: inspect_family(&family, discovery);
-        if (result || clock_monotonic_ns() > deadline)
+        if (clock_monotonic_ns() - start_ns > (result == -ETIMEDOUT ? SLOW_FILES_PATIENCE_NS
+                                               : result             ? 0
+                                                                    : PYTHON_PATIENCE_NS))
             break;
         usleep(RETRY_MICROSECONDS);
     }
     table_free(&family);
     if (result == -EACCES)
         log_error("may not read pid %d; run as root, with no LSM rule against tracing it", root);
+    if (result == -ETIMEDOUT)
+        log_error("pid %d does not answer: look for a stalled file system among the files it maps",
+                  root);
     if (result == PYTHON_ABSENT)
         log_error("no Python is running in pid %d%s; 'pybpfprof doctor' lists the Pythons that are",
                   root, target->no_children ? "" : " or under it");

@@ -1,0 +1,148 @@
+#include "proc/errand.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/ration.h"
+#include "proc/owner.h"
+
+/* A scout on a slow disk is left to finish, so that the next finds the file in memory. */
+#define KILL_AFTER_NS (10 * NS_PER_SECOND)
+
+enum {
+    MOST_STUCK = 64,
+    MOST_STUCK_AN_OWNER = 8,
+};
+
+struct stuck_scout {
+    pid_t pid;
+    pid_t target;
+    uint64_t owner;
+    uint64_t since_ns;
+};
+
+/* One for the process, as child processes are. */
+static struct {
+    pthread_mutex_t lock;
+    pid_t parent;
+    struct scout scout;
+    uint64_t past_cpu_ns;
+    struct stuck_scout stuck[MOST_STUCK];
+    size_t stuck_count;
+    struct ration target_waits;
+    struct ration owner_waits;
+} errands = {
+    .lock = PTHREAD_MUTEX_INITIALIZER,
+    .target_waits = {.burst = NS_PER_SECOND / 2, .per_second = NS_PER_SECOND / 10},
+    .owner_waits = {.burst = 3 * NS_PER_SECOND, .per_second = NS_PER_SECOND / 4},
+};
+
+static void collect_stuck(uint64_t now_ns)
+{
+    for (size_t i = errands.stuck_count; i--;) {
+        struct stuck_scout *stuck = &errands.stuck[i];
+
+        if (waitpid(stuck->pid, NULL, WNOHANG))
+            *stuck = errands.stuck[--errands.stuck_count];
+        else if (now_ns - stuck->since_ns > KILL_AFTER_NS)
+            kill(stuck->pid, SIGKILL);
+    }
+}
+
+static bool is_refused(pid_t target, uint64_t now_ns)
+{
+    size_t owners_stuck = 0;
+    uint64_t owner;
+
+    for (size_t i = 0; i < errands.stuck_count; i++)
+        if (errands.stuck[i].target == target)
+            return true;
+    if (ration_is_spent(&errands.target_waits, target, now_ns))
+        return true;
+    if (errands.stuck_count < MOST_STUCK_AN_OWNER &&
+        !ration_is_spent_by_any(&errands.owner_waits, now_ns))
+        return false;
+    owner = owner_of(target);
+    for (size_t i = 0; i < errands.stuck_count; i++)
+        owners_stuck += errands.stuck[i].owner == owner;
+    return owners_stuck >= MOST_STUCK_AN_OWNER ||
+           ration_is_spent(&errands.owner_waits, owner, now_ns);
+}
+
+static pid_t stop_scout(void)
+{
+    errands.past_cpu_ns += errands.scout.cpu_ns;
+    return scout_stop(&errands.scout);
+}
+
+static ssize_t send_scout(pid_t target, const struct scout_call *call)
+{
+    uint64_t start_ns, now_ns, owner;
+    ssize_t result;
+
+    if (!errands.scout.pid && (errands.stuck_count == MOST_STUCK || scout_start(&errands.scout)))
+        return -EBUSY;
+    start_ns = clock_monotonic_ns();
+    result = scout_ask(&errands.scout, call);
+    if (!errands.scout.slept)
+        return result;
+    now_ns = clock_monotonic_ns();
+    owner = owner_of(target);
+    ration_take(&errands.target_waits, target, now_ns - start_ns, now_ns);
+    ration_take(&errands.owner_waits, owner, now_ns - start_ns, now_ns);
+    if (result == -ETIMEDOUT || result == -ECHILD)
+        errands.stuck[errands.stuck_count++] =
+            (struct stuck_scout){stop_scout(), target, owner, now_ns};
+    return result;
+}
+
+static ssize_t run(pid_t target, const struct scout_call *call, bool may_refuse)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    ssize_t result;
+
+    /* A child of ours must not use our scout, and can afford to wait. */
+    if (errands.parent && errands.parent != getpid())
+        return call->run(call);
+    pthread_mutex_lock(&errands.lock);
+    errands.parent = errands.parent ?: getpid();
+    collect_stuck(now_ns);
+    result = may_refuse && is_refused(target, now_ns) ? -EBUSY : send_scout(target, call);
+    pthread_mutex_unlock(&errands.lock);
+    return result;
+}
+
+ssize_t errand_run(pid_t target, const struct scout_call *call)
+{
+    return run(target, call, true);
+}
+
+ssize_t errand_follow_up(pid_t target, const struct scout_call *call)
+{
+    return run(target, call, false);
+}
+
+bool errand_stalled(ssize_t result)
+{
+    return result == -EBUSY || result == -ETIMEDOUT || result == -ECHILD;
+}
+
+uint64_t errand_cpu_ns(void)
+{
+    return errands.past_cpu_ns + errands.scout.cpu_ns;
+}
+
+void errand_finish(void)
+{
+    for (size_t i = 0; i < errands.stuck_count; i++)
+        kill(errands.stuck[i].pid, SIGKILL);
+    if (errands.scout.pid) {
+        kill(errands.scout.pid, SIGKILL);
+        waitpid(stop_scout(), NULL, 0);
+    }
+    collect_stuck(clock_monotonic_ns());
+}

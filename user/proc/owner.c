@@ -1,0 +1,27 @@
+#include "proc/owner.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/buffer.h"
+
+uint64_t owner_of(pid_t pid)
+{
+    struct buffer cgroups = {0};
+    struct stat folder = {0};
+    uint64_t owner;
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    if (stat(path, &folder))
+        return 0;
+    snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
+    buffer_read_file(&cgroups, AT_FDCWD, path, 1 << 16);
+    owner = XXH3_64bits_withSeed(buffer_text(&cgroups), cgroups.size, folder.st_uid);
+    buffer_free(&cgroups);
+    return owner;
+}

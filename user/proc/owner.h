@@ -1,0 +1,8 @@
+/* A limit for each process means little to one that can fork, so limits are by owner too. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The same for the processes of one user in one cgroup. All that have ended share a value. */
+uint64_t owner_of(pid_t pid);

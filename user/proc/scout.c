@@ -1,0 +1,216 @@
+#include "proc/scout.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+enum {
+    LOOK_MICROSECONDS = 50 * 1000,
+    MOST_LOOKS_BLOCKED = 5,
+    /* On a crowded or emulated machine, a scout that is merely waiting for a CPU is given long. */
+    MOST_LOOKS = 400,
+    SCOUT_SOCKET = 3,
+};
+
+/* Shared with the scout. Whose turn it is passes through the socket. */
+struct scout_desk {
+    struct scout_call call;
+    ssize_t result;
+    uint64_t cpu_ns;
+    bool slept;
+    _Alignas(16) char question[SCOUT_QUESTION_MAX];
+    _Alignas(16) char answer[SCOUT_ANSWER_MAX];
+};
+
+union lent_fd {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(sizeof(int))];
+};
+
+/* A scout that cannot be killed must not keep our BPF maps alive. */
+static void unmap_kernel_objects(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    size_t capacity = 0;
+    char *line = NULL;
+    void *start, *end;
+
+    while (maps && getline(&line, &capacity, maps) > 0)
+        if (strstr(line, " anon_inode:") && sscanf(line, "%p-%p", &start, &end) == 2)
+            munmap(start, (char *)end - (char *)start);
+    free(line);
+    if (maps)
+        fclose(maps);
+}
+
+static void leave_parent_behind(int socket)
+{
+    sigset_t all;
+
+    /* The parent still needs us after a signal to the process group. */
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "pybpfprof-scout");
+    dup2(socket, SCOUT_SOCKET);
+    close_range(SCOUT_SOCKET + 1, ~0U, 0);
+    for (int fd = 0; fd < SCOUT_SOCKET; fd++) {
+        close(fd);
+        (void)!open("/", O_PATH);
+    }
+    unmap_kernel_objects();
+    malloc_trim(0);
+}
+
+static bool await_call(int *fd)
+{
+    union lent_fd lent = {0};
+    struct iovec turn = {&(char){0}, 1};
+    struct msghdr message = {
+        .msg_iov = &turn, .msg_iovlen = 1, .msg_control = &lent, .msg_controllen = sizeof(lent)};
+    bool called = TEMP_FAILURE_RETRY(recvmsg(SCOUT_SOCKET, &message, 0)) == 1;
+
+    *fd = 0;
+    if (called && message.msg_controllen)
+        memcpy(fd, CMSG_DATA(&lent.header), sizeof(*fd));
+    return called;
+}
+
+static uint64_t nanoseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
+_Noreturn static void serve(struct scout_desk *desk)
+{
+    struct rusage before, after;
+
+    while (await_call(&desk->call.fd)) {
+        getrusage(RUSAGE_THREAD, &before);
+        desk->result = desk->call.run(&desk->call);
+        getrusage(RUSAGE_THREAD, &after);
+        desk->slept = after.ru_nvcsw != before.ru_nvcsw;
+        desk->cpu_ns = nanoseconds(after.ru_utime) + nanoseconds(after.ru_stime);
+        if (desk->call.fd)
+            close(desk->call.fd);
+        send(SCOUT_SOCKET, "", 1, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+int scout_start(struct scout *scout)
+{
+    const struct timeval look = {.tv_usec = LOOK_MICROSECONDS};
+    int ends[2], err;
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return -errno;
+    *scout = (struct scout){.socket = ends[0]};
+    setsockopt(scout->socket, SOL_SOCKET, SO_RCVTIMEO, &look, sizeof(look));
+    scout->desk =
+        mmap(NULL, sizeof(*scout->desk), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    scout->pid = scout->desk == MAP_FAILED ? -1 : fork();
+    if (!scout->pid) {
+        leave_parent_behind(ends[1]);
+        serve(scout->desk);
+    }
+    err = scout->pid < 0 ? -errno : 0;
+    close(ends[1]);
+    if (err)
+        scout_stop(scout);
+    return err;
+}
+
+static bool hand_over(const struct scout *scout, int fd)
+{
+    union lent_fd lent = {.header = {.cmsg_len = CMSG_LEN(sizeof(fd)),
+                                     .cmsg_level = SOL_SOCKET,
+                                     .cmsg_type = SCM_RIGHTS}};
+    struct iovec turn = {&(char){0}, 1};
+    const struct msghdr message = {.msg_iov = &turn,
+                                   .msg_iovlen = 1,
+                                   .msg_control = &lent,
+                                   .msg_controllen = fd ? sizeof(lent) : 0};
+
+    memcpy(CMSG_DATA(&lent.header), &fd, sizeof(fd));
+    return TEMP_FAILURE_RETRY(sendmsg(scout->socket, &message, MSG_NOSIGNAL)) == 1;
+}
+
+static bool is_runnable(const struct scout *scout)
+{
+    struct buffer status = {0};
+    char path[32];
+    bool runnable;
+
+    snprintf(path, sizeof(path), "/proc/%d/status", scout->pid);
+    buffer_read_file(&status, AT_FDCWD, path, 1 << 16);
+    runnable = strstr(buffer_text(&status), "\nState:\tR") != NULL;
+    buffer_free(&status);
+    return runnable;
+}
+
+static int await_answer(const struct scout *scout)
+{
+    for (int looks = 0, blocked = 0; looks < MOST_LOOKS && blocked < MOST_LOOKS_BLOCKED; looks++) {
+        ssize_t got = recv(scout->socket, &(char){0}, 1, 0);
+
+        if (got == 1)
+            return 0;
+        if (!got || (errno != EAGAIN && errno != EINTR))
+            return -ECHILD;
+        blocked += errno == EAGAIN && !is_runnable(scout);
+    }
+    return -ETIMEDOUT;
+}
+
+ssize_t scout_ask(struct scout *scout, const struct scout_call *call)
+{
+    struct scout_desk *desk = scout->desk;
+    ssize_t result;
+    int err;
+
+    if (call->question_size > sizeof(desk->question) || call->room > sizeof(desk->answer))
+        return -E2BIG;
+    desk->call = *call;
+    desk->call.question = desk->question;
+    desk->call.answer = desk->answer;
+    if (call->question_size)
+        memcpy(desk->question, call->question, call->question_size);
+    err = hand_over(scout, call->fd) ? await_answer(scout) : -ECHILD;
+    scout->slept = err || desk->slept;
+    if (err)
+        return err;
+    scout->cpu_ns = desk->cpu_ns;
+    result = desk->result;
+    if (result > (ssize_t)call->room)
+        return -EOVERFLOW;
+    if (result > 0)
+        memcpy(call->answer, desk->answer, result);
+    /* These two are kept for what became of the scout. */
+    return result == -ETIMEDOUT || result == -ECHILD ? -EIO : result;
+}
+
+pid_t scout_stop(struct scout *scout)
+{
+    pid_t pid = scout->pid;
+
+    /* A child that has yet to exec may hold the socket too. */
+    shutdown(scout->socket, SHUT_RDWR);
+    close(scout->socket);
+    if (scout->desk != MAP_FAILED)
+        munmap(scout->desk, sizeof(*scout->desk));
+    *scout = (struct scout){0};
+    return pid;
+}

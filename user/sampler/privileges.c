@@ -1,0 +1,107 @@
+#include "sampler/privileges.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "proc/proc.h"
+#include "sampler/ticks.h"
+
+/* Together they do what we would otherwise need CAP_SYS_ADMIN for. */
+#define PARTS_OF_ADMIN \
+    (PRIVILEGE(CAP_BPF) | PRIVILEGE(CAP_PERFMON) | PRIVILEGE(CAP_CHECKPOINT_RESTORE))
+#define FOR_TARGETS \
+    (PRIVILEGE(CAP_SYS_PTRACE) | PRIVILEGE(CAP_DAC_READ_SEARCH) | PRIVILEGE(CAP_DAC_OVERRIDE))
+/* Under sudo, output is given to the caller, and may then be renamed in a sticky folder. */
+#define FOR_OUTPUT (PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_FOWNER))
+
+enum {
+    MOST_ROUNDS = 10000,
+    ROUND_MICROSECONDS = 1000,
+};
+
+static _Atomic uint64_t kept; /* for the signal handler */
+
+static uint64_t effective(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {0};
+
+    syscall(SYS_capget, &header, sets);
+    return (uint64_t)sets[1].effective << 32 | sets[0].effective;
+}
+
+bool privileges_include(unsigned capability)
+{
+    return effective() & PRIVILEGE(capability);
+}
+
+static void reduce_thread(int signal)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    const uint32_t low = (uint32_t)kept, high = (uint32_t)(kept >> 32);
+    const struct __user_cap_data_struct sets[2] = {{low, low, 0}, {high, high, 0}};
+    int saved = errno;
+
+    (void)signal;
+    /* Without this, root would get everything back at an exec. */
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    syscall(SYS_capset, &header, sets);
+    errno = saved;
+}
+
+static bool has_more(pid_t tid)
+{
+    static const char field[] = "\nCapPrm:";
+    struct buffer status = {0};
+    const char *line;
+    bool more;
+
+    proc_read_file(tid, "status", 1 << 20, &status);
+    line = strstr(buffer_text(&status), field);
+    more = line && (strtoull(line + strlen(field), NULL, 16) & ~kept);
+    buffer_free(&status);
+    return more;
+}
+
+/* A thread can change only its own, and libraries start threads too. Returns how many were told. */
+static int tell_threads(void)
+{
+    DIR *threads = opendir("/proc/self/task");
+    int told = 0;
+
+    if (!threads)
+        return -errno;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        told += tid && has_more(tid) && tgkill(getpid(), tid, SIGURG) == 0;
+    }
+    closedir(threads);
+    return told;
+}
+
+int privileges_reduce(uint64_t extra)
+{
+    const struct sigaction action = {.sa_handler = reduce_thread, .sa_flags = SA_RESTART};
+    uint64_t held = effective(), needed = PARTS_OF_ADMIN | FOR_TARGETS | FOR_OUTPUT | extra;
+    int left = 1;
+
+    /* Above 2, Debian's and Ubuntu's kernels want it for the timer of a CPU that comes later. */
+    if (~held & PARTS_OF_ADMIN || perf_setting("perf_event_paranoid", 2) > 2)
+        needed |= PRIVILEGE(CAP_SYS_ADMIN);
+    kept = held & needed;
+    sigaction(SIGURG, &action, NULL);
+    reduce_thread(0);
+    for (int round = 0; round < MOST_ROUNDS && (left = tell_threads()) > 0; round++)
+        usleep(ROUND_MICROSECONDS);
+    if (left)
+        log_error("cannot give up capabilities; allow capset(2) and prctl(2) in the sandbox");
+    return left ? -EPERM : 0;
+}
