@@ -94,9 +94,11 @@ def test_bad_usage_gets_one_line(tmp_path, flags):
 
 
 def test_a_gate_that_matches_nothing_does_not_pass(tmp_path):
-    files = job(tmp_path, "old", work=100), job(tmp_path, "new", work=900)
-    result = run("diff", "--fail-above", "10%", "--include", "wrok", *files, status=1)
-    assert "nothing to judge" in result.stderr
+    files = job(tmp_path, "old", work=100), job(tmp_path, "new", renamed=900)
+    run("diff", "--include", "work", *files)
+    for pattern in "work", "wrok":
+        result = run("diff", "--fail-above", "10%", "--include", pattern, *files, status=1)
+        assert "nothing to judge" in result.stderr
 
 
 def test_what_a_slower_rate_would_miss_is_noise(tmp_path):

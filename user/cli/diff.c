@@ -93,9 +93,10 @@ static int check_sides(const struct diff_command *command, const struct comparis
         }
     }
     /* Nor may a gate pass for ever because its pattern has a typo, or its function a new name. */
-    if (command->has_threshold && !profile_sample_count(sides[SIDE_OLD].profile) &&
-        !profile_sample_count(sides[SIDE_NEW].profile)) {
-        log_error("--fail-above has nothing to judge on either side; check the patterns");
+    if (command->has_threshold && !profile_sample_count(sides[SIDE_NEW].profile)) {
+        log_error("--fail-above has nothing to judge, as the patterns leave no samples of '%s'; "
+                  "check them for a typo or a renamed function",
+                  sides[SIDE_NEW].name);
         return -EINVAL;
     }
     if (old->kind && new->kind && old->kind != new->kind) {
