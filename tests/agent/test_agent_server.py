@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import select
 import shutil
 import socket
 import subprocess
@@ -24,8 +25,8 @@ def statuses(agent, paths, **options):
     return {agent.get(path, **options)[0] for path in paths}
 
 
-def connect(agent):
-    return socket.create_connection(("127.0.0.1", agent.port), PATIENCE)
+def connect(agent, source="127.0.0.1"):
+    return socket.create_connection(("127.0.0.1", agent.port), PATIENCE, (source, 0))
 
 
 def is_closed(connection):
@@ -82,20 +83,31 @@ def test_profiles_are_bounded_and_end_with_the_agent(spinner, start):
     assert sorted(call.result()[0] for call in calls) == [200] * 16 + [429]
 
 
-def test_requests_and_connections_are_bounded(start):
+def test_requests_are_bounded(start):
     agent = start()
-    held = [connect(agent) for _ in range(32)]
-    extra = connect(agent)
+    assert agent.get("/healthz", "POST")[0] == 405
+    assert agent.get("/../v1/")[0] == 404
     with contextlib.suppress(ConnectionError):
-        extra.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
-    assert is_closed(extra)
-    assert agent.get("/healthz", source=ELSEWHERE)[0] == 200
-    assert agent.get("/healthz", "POST", ELSEWHERE)[0] == 405
-    assert agent.get("/../v1/", source=ELSEWHERE)[0] == 404
-    with contextlib.suppress(ConnectionError):
-        assert agent.get("/healthz", source=ELSEWHERE, Padding="x" * 20000)[0] == 431
-    for connection in held:
-        connection.close()
+        assert agent.get("/healthz", Padding="x" * 20000)[0] == 431
+
+
+def test_slow_headers_lock_nobody_out(start):
+    agent = start()
+
+    def begin_request(source):
+        connection = connect(agent, source)
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nSlow: ")
+        return connection
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+        profile = pool.submit(agent.get, "/debug/pprof/profile?seconds=1")
+        patient = stack.enter_context(begin_request("127.0.0.1"))
+        slow = [stack.enter_context(begin_request(f"127.0.0.{2 + n % 3}")) for n in range(120)]
+        assert statuses(agent, OPEN) == statuses(agent, OPEN, source=ELSEWHERE) == {200}
+        assert len(select.select(slow, [], [], 0)[0]) >= len(slow) - 64
+        patient.sendall(b"yes\r\n\r\n")
+        assert patient.recv(12) == b"HTTP/1.1 200"
+        assert profile.result()[0] == 200
 
 
 def test_without_a_token_profiles_go_only_to_localhost(start):

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,12 +19,15 @@
 enum {
     DEFAULT_SECONDS = 30,
     MAX_SECONDS = 300,
+    /* With the captures, this leaves most connections to the probes. */
+    MAX_HISTORY_REQUESTS = 8,
 };
 
 struct routes {
     struct routes_opts opts;
     struct server *server;
     pthread_mutex_t history_lock; /* one sum at a time bounds memory */
+    atomic_uint history_requests;
 
     pthread_mutex_t lock; /* for the rest */
     struct stats stats;
@@ -144,14 +148,24 @@ static void serve_history(struct routes *routes, struct request *request, struct
     request_allow_seconds(request, 0);
 }
 
+static void queue_for_history(struct routes *routes, struct request *request, struct reply *reply,
+                              bool as_page)
+{
+    if (++routes->history_requests > MAX_HISTORY_REQUESTS)
+        reply_refuse(reply, 429, "%d pages are being made; try again later", MAX_HISTORY_REQUESTS);
+    else
+        serve_history(routes, request, reply, as_page);
+    routes->history_requests--;
+}
+
 static void serve_page(struct routes *routes, struct request *request, struct reply *reply)
 {
-    serve_history(routes, request, reply, true);
+    queue_for_history(routes, request, reply, true);
 }
 
 static void serve_download(struct routes *routes, struct request *request, struct reply *reply)
 {
-    serve_history(routes, request, reply, false);
+    queue_for_history(routes, request, reply, false);
 }
 
 static bool admit(const struct listen_opts *listen, struct request *request, struct reply *reply)

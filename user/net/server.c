@@ -13,10 +13,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "net/seats.h"
 
 enum {
-    MAX_CONNECTIONS = 64,
-    MAX_CONNECTIONS_A_PEER = 32,
+    /* Those that have lost their seats linger until their threads have run. */
+    MAX_CONNECTIONS = 4 * SEAT_COUNT,
     MAX_REQUEST_BYTES = 16 << 10,
     IDLE_SECONDS = 10,
     LAST_REPLIES_MS = 2000,
@@ -27,6 +28,7 @@ struct server {
     struct MHD_Daemon *daemon;
     bool loopback;
     atomic_uint replying;
+    struct seats seats;
 };
 
 struct request {
@@ -152,6 +154,26 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct repl
     return result;
 }
 
+static int socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+/* The library closes a socket only after it has told of the end. */
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    struct seats *seats = &((struct server *)context)->seats;
+
+    (void)state;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        seats_take(
+            seats, socket_of(connection),
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
+    else
+        seats_leave(seats, socket_of(connection));
+}
+
 /* Answers as soon as the headers are in, so that no body is ever read. */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
@@ -166,12 +188,14 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     (void)version, (void)upload, (void)upload_size;
     server->replying += !*state;
     *state = server;
+    seats_enter_stage(&server->seats, socket_of(connection), STAGE_HANDLED);
     if (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0)
         server->opts.handle(server->opts.context, &request, path, &reply);
     else
         reply_refuse(&reply, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET is served");
     if (reply.body.failed)
         reply_refuse(&reply, MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
+    seats_enter_stage(&server->seats, socket_of(connection), STAGE_REPLY);
     return send_reply(connection, &reply);
 }
 
@@ -263,15 +287,16 @@ int server_open(const struct server_opts *opts, struct server **out)
     server = calloc(1, sizeof(*server));
     if (server) {
         server->opts = *opts;
+        server->seats = (struct seats){.lock = PTHREAD_MUTEX_INITIALIZER};
         /* clang-format off */
         server->daemon = MHD_start_daemon(
             MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
             0, NULL, NULL, on_request, server,
             MHD_OPTION_LISTEN_SOCKET, fd,
             MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-            MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS_A_PEER,
             MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_REQUEST_BYTES,
             MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,
+            MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
             MHD_OPTION_NOTIFY_COMPLETED, on_replied, server,
             MHD_OPTION_END);
         /* clang-format on */

@@ -17,7 +17,7 @@ struct reply {
 
 struct server_opts {
     const char *address; /* HOST:PORT, [IPV6]:PORT, or :PORT for every address */
-    /* Runs on the connection's own thread, so it may block. */
+    /* Runs on the connection's own thread, so it may block, but only for a few requests at once. */
     void (*handle)(void *context, struct request *request, const char *path, struct reply *reply);
     void *context;
 };
