@@ -4,6 +4,7 @@ import gzip
 import os
 import ssl
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -140,7 +141,7 @@ def test_the_queue_is_bounded(spinner, start, kept, pyroscope):
 def small_disk(lab, kept):
     """Live tests have a mount namespace of their own."""
     kept.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8M", "tmpfs", kept], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16M", "tmpfs", kept], check=True)
     yield kept
     subprocess.run(["umount", "--lazy", kept], check=True)
 
@@ -165,6 +166,40 @@ def test_a_full_disk_costs_no_window(spinner, start, small_disk, pyroscope, otlp
     pyroscope.outage = None
     finish(agent, small_disk, pyroscope, otlp)
     assert [path for path in sorted(small_disk.rglob("*")) if path.is_file()] == windows(small_disk)
+
+
+def test_an_outage_a_full_disk_and_kill_9_together(spinner, start, small_disk, pyroscope, otlp):
+    pyroscope.outage, otlp.outage = 503, "reset"
+    agent = start(*pyroscope.flags, *otlp.flags)
+    agent.wait_for_samples()
+    fill(small_disk / "filler")
+    for _ in range(2):
+        before = kept_weights(small_disk)
+        agent.wait_for_samples()
+        agent.kill()
+        closed = kept_weights(small_disk)
+        assert closed.keys() > before.keys()
+        agent = agent.again()
+    spinner.kill()
+    pyroscope.outage = otlp.outage = None
+    agent.wait_for_empty_queues()
+    agent.stop()
+    assert closed.items() <= pyroscope.weights().items() & otlp.weights().items()
+
+
+def test_on_a_full_disk_the_oldest_windows_give_way(spinner, start, small_disk):
+    """Two blocks are set aside, and the size limit is never reached."""
+    agent = start("--max-size", "64K")
+    agent.wait_for_more("windows_total", 2)
+    fill(small_disk / "filler")
+    oldest = windows(small_disk)[0]
+    agent.wait_for_more("dir_dropped_disk_total", 3)
+    before = time.strftime("%Y%m%dT%H%M%S", time.gmtime(time.time() - 1))
+    agent.wait_for_more("windows_total", 2)
+    assert agent.metric("dir_unwritten_files") == agent.metric("dir_dropped_size_total") == 0
+    agent.kill()
+    assert not oldest.exists() and windows(small_disk)[-1].name > before
+    assert kept_weights(small_disk)
 
 
 def test_tls_is_verified_and_credentials_are_sent(spinner, start, tmp_path):

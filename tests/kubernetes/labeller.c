@@ -46,7 +46,7 @@ static void answer(struct workloads *workloads, struct profile *profile)
     uint64_t values[WORKLOADS_COUNTER_COUNT];
     json_t *line = json_object();
 
-    if (workloads_label(workloads, &profile))
+    if (workloads_label(workloads, profile))
         abort();
     workloads_counters(workloads, values);
 #define X(id, name, type, help) \

@@ -19,7 +19,12 @@ enum {
     WINDOW_BYTES = PROFILE_LIMIT_BYTES / 2,
     /* Nothing is named until a slice is cut, so its size is judged by its new stacks. */
     STACKS_A_SLICE = 5000,
-    LONGEST_POLL_MS = 1000,
+    /* Waking with cold caches costs more than naming a second's samples at the default rate. */
+    TICKS_A_POLL = 100,
+    SHORTEST_POLL_MS = 1000,
+    LONGEST_POLL_MS = 5000,
+    /* Free memory below this is kept, or each window would fault the same pages in again. */
+    KEPT_FREE_BYTES = 2 << 20,
 };
 
 struct agent {
@@ -85,13 +90,13 @@ static int cut_slice(struct agent *agent)
     struct profile *slice = NULL;
     uint64_t now_ns = clock_monotonic_ns();
     int err = session_take(agent->session, &slice)
-           ?: workloads_label(agent->workloads, &slice)
+           ?: workloads_label(agent->workloads, slice)
            ?: labels_publish(&agent->opts->labels, &slice);
 
     agent->stacks_at_cut = agent->stats.values[COUNT_STACKS_SENT];
     if (!err) {
         captures_add(agent->captures, slice, now_ns);
-        err = merge_add(&agent->window, slice, &(struct view_opts){0});
+        err = merge_take(&agent->window, &slice);
     }
     profile_free(slice);
     return err;
@@ -138,6 +143,17 @@ static int cut_if_due(struct agent *agent)
     return 0;
 }
 
+/* BPF wakes us sooner for what cannot wait. */
+static unsigned poll_ms(const struct agent *agent)
+{
+    const struct session_opts *session = &agent->opts->session;
+
+    /* Blocked threads and thread names are read from processes that may soon be gone. */
+    if (session->mode != MODE_CPU || session->threads || workloads_need_ticks(agent->workloads))
+        return SHORTEST_POLL_MS;
+    return MIN(MAX(TICKS_A_POLL * 1000 / session->rate_hz, SHORTEST_POLL_MS), LONGEST_POLL_MS);
+}
+
 static int sample_until_stopped(struct agent *agent)
 {
     struct signalfd_siginfo info;
@@ -147,7 +163,7 @@ static int sample_until_stopped(struct agent *agent)
     do {
         uint64_t now_ns = clock_monotonic_ns(), due_ns = next_cut_ns(agent);
         uint64_t wait_ms = due_ns > now_ns ? (due_ns - now_ns) / NS_PER_MS + 1 : 0;
-        int woken = session_poll(agent->session, agent->wake_fd, MIN(wait_ms, LONGEST_POLL_MS));
+        int woken = session_poll(agent->session, agent->wake_fd, MIN(wait_ms, poll_ms(agent)));
 
         if (woken < 0)
             return woken;
@@ -168,6 +184,7 @@ int agent_run(const struct agent_opts *opts)
 
     /* An arena for each thread would keep the memory of every request. */
     mallopt(M_ARENA_MAX, 1);
+    mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
     err = start(&agent);
     if (!err) {
         malloc_trim(0);

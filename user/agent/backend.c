@@ -15,14 +15,13 @@ enum {
     MAX_REQUEST_BYTES = 1000000,
 };
 
-static int drop_process(void *context, const struct profile *from, uint32_t labels,
-                        struct profile *into, uint32_t *new_labels)
+static int drop_process(void *context, struct profile *window, uint32_t *labels)
 {
     static const char *const short_lived[] = {PROFILE_LABEL_PID, PROFILE_LABEL_TID,
                                               PROFILE_LABEL_THREAD, PROFILE_LABEL_TASK, NULL};
 
     (void)context;
-    return pick_labels(from, labels, short_lived, into, new_labels);
+    return pick_labels(window, *labels, short_lived, window, labels);
 }
 
 static int compare_samples(const void *left, const void *right, void *window)
@@ -42,41 +41,41 @@ static void start_a_little_later(struct profile *profile)
     profile_set_meta(profile, &meta);
 }
 
-int backend_split(const struct backend *backend, const struct profile *window,
+int backend_split(const struct backend *backend, struct profile *window,
                   void (*take)(void *context, const struct buffer *body), void *context,
                   uint64_t *too_large)
 {
     uint32_t *order = calloc(profile_sample_count(window) + 1, sizeof(*order));
     size_t total = 0, step = MAX_REQUEST_SAMPLES;
-    struct profile *merged = NULL;
+    const struct profile_meta meta = *profile_meta(window);
     struct buffer body = {0};
-    int err = order ? pick_new(window, &(struct pick){.relabel = drop_process}, &merged) : -ENOMEM;
+    int err = order ? profile_relabel(window, drop_process, NULL) : -ENOMEM;
 
-    for (; !err && total < profile_sample_count(merged); total++)
+    for (; !err && total < profile_sample_count(window); total++)
         order[total] = total;
     if (!err)
-        qsort_r(order, total, sizeof(*order), compare_samples, merged);
+        qsort_r(order, total, sizeof(*order), compare_samples, window);
     for (size_t done = 0; !err && done < total;) {
         size_t count = MIN(step, total - done), size = 0;
 
         buffer_clear(&body);
-        if ((err = backend->encode(merged, order + done, count, &body, &size)))
+        if ((err = backend->encode(window, order + done, count, &body, &size)))
             break;
         if (size > MAX_REQUEST_BYTES && count > 1) {
             step = count / 2;
             continue;
         }
         if (size > MAX_REQUEST_BYTES)
-            *too_large += profile_sample(merged, order[done])->count;
+            *too_large += profile_sample(window, order[done])->count;
         else
             take(context, &body);
         if (size < MAX_REQUEST_BYTES / 2)
             step = MIN(2 * step, MAX_REQUEST_SAMPLES);
         done += count;
-        start_a_little_later(merged);
+        start_a_little_later(window);
     }
     buffer_free(&body);
-    profile_free(merged);
+    profile_set_meta(window, &meta);
     free(order);
     return err;
 }

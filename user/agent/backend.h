@@ -30,9 +30,10 @@ extern const struct backend pyroscope_backend, otlp_backend;
 
 /*
  * Turns a window into requests that are within the receivers' default limits, and passes each to
- * `take`. Processes with the same labels are merged. Adds samples that fit in none to `too_large`.
+ * `take`. Adds samples that fit in none to `too_large`. The window loses the labels that tell
+ * processes, threads and tasks apart.
  */
-int backend_split(const struct backend *backend, const struct profile *window,
+int backend_split(const struct backend *backend, struct profile *window,
                   void (*take)(void *context, const struct buffer *body), void *context,
                   uint64_t *too_large);
 

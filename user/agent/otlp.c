@@ -280,7 +280,8 @@ static int encode(const struct profile *window, const uint32_t *samples, size_t 
                   struct buffer *body, size_t *unpacked_size)
 {
     struct encoder encoder = {.time_type = OTLP__VALUE_TYPE__INIT};
-    int err = pick_new(window, &(struct pick){samples, count, same_labels, NULL}, &encoder.part);
+    int err =
+        pick_new(window, &(struct pick){samples, count, .relabel = same_labels}, &encoder.part);
 
     if (err)
         return err;

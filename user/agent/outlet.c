@@ -16,6 +16,7 @@
 enum {
     MAX_WAITING = 64,
     MAX_WAITING_BYTES = 8 << 20,
+    MAX_FREE_BYTES = 4 << 20, /* less is kept for the next window, more goes back */
 };
 
 static const struct backend *const backends[BACKEND_COUNT] = {&pyroscope_backend, &otlp_backend};
@@ -36,30 +37,22 @@ struct outlet {
     uint64_t windows_lost;
 };
 
-static int keep(struct spool *history, const struct profile *window)
+static int deliver(struct outlet *outlet, struct profile *window)
 {
     const struct profile_meta *meta = profile_meta(window);
     const struct spool_key key = {meta->start_unix_ns / NS_PER_MS, meta->duration_ns / NS_PER_MS,
                                   0};
     struct buffer file = {0};
-    int err = pprof_encode(window, &file);
-
-    if (!err)
-        spool_add(history, key, &file);
-    buffer_free(&file);
-    return err;
-}
-
-static int deliver(struct outlet *outlet, const struct profile *window)
-{
-    int err = 0;
+    /* Encoded first, as pushing strips labels. */
+    int file_err = outlet->history ? pprof_encode(window, &file) : 0, err = file_err;
 
     /* Queues first: a window that can be seen in the folder is then sure to be sent. */
     for (size_t i = 0; i < BACKEND_COUNT; i++)
         if (outlet->pushers[i])
             err = pusher_add(outlet->pushers[i], window) ?: err;
-    if (outlet->history)
-        err = keep(outlet->history, window) ?: err;
+    if (outlet->history && !file_err)
+        spool_add(outlet->history, key, &file);
+    buffer_free(&file);
     if (err)
         log_error("out of memory, so a window is lost; raise this process's limit");
     return err;
@@ -83,7 +76,8 @@ static void *run(void *context)
         pthread_mutex_unlock(&outlet->lock);
         err = deliver(outlet, window);
         profile_free(window);
-        malloc_trim(0);
+        if (mallinfo2().fordblks > MAX_FREE_BYTES)
+            malloc_trim(0);
         pthread_mutex_lock(&outlet->lock);
         outlet->windows++;
         outlet->windows_lost += !!err;
@@ -104,7 +98,7 @@ static int open_destinations(struct outlet *outlet, const struct outlet_opts *op
     }
     err = history.failed || queue.failed ? -ENOMEM : 0;
     if (!err && opts->dir)
-        err = spool_open(&(struct spool_opts){history.data, ".pb.gz", opts->dir_limits},
+        err = spool_open(&(struct spool_opts){history.data, ".pb.gz", .limits = opts->dir_limits},
                          &outlet->history);
     for (size_t i = 0; i < BACKEND_COUNT && !err; i++) {
         const struct pusher_opts pusher = {backends[i], opts->urls[i], &opts->access,

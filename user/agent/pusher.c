@@ -134,6 +134,11 @@ static bool send_one(struct pusher *pusher, const struct spool_key *key)
     const struct post_answer *answer = err ? NULL : poster_post(pusher->poster, &body);
 
     buffer_free(&body);
+    /* Such a shortage says nothing against the file. */
+    if (err == -ENOMEM || err == -EMFILE || err == -ENFILE) {
+        rest(pusher, FIRST_DELAY_NS);
+        return !is_last_try;
+    }
     if (answer && (!answer->status || pusher->backend->may_retry(answer->status))) {
         back_off(pusher, answer);
         return !is_last_try;
@@ -183,7 +188,7 @@ int pusher_open(const struct pusher_opts *opts, struct pusher **out)
     memcpy(pusher->jitter_state, seed, sizeof(pusher->jitter_state));
     buffer_printf(&path, "%s/" SPOOL_VERSION "/%s", opts->queue_dir, backend->name);
     err = (path.failed ? -ENOMEM : poster_open(&poster, &pusher->poster))
-       ?: spool_open(&(struct spool_opts){path.data, ".request", opts->limits}, &pusher->queue)
+       ?: spool_open(&(struct spool_opts){path.data, ".request", opts->limits, .memory_first = true}, &pusher->queue)
        ?: -pthread_create(&pusher->thread, NULL, run, pusher);
     buffer_free(&path);
     pusher->started = !err;
@@ -228,7 +233,7 @@ static void enqueue(void *context, const struct buffer *body)
     addition->key.part++;
 }
 
-int pusher_add(struct pusher *pusher, const struct profile *window)
+int pusher_add(struct pusher *pusher, struct profile *window)
 {
     const struct profile_meta *meta = profile_meta(window);
     struct addition addition = {

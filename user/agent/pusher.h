@@ -31,5 +31,6 @@ void pusher_stop(struct pusher *pusher, uint64_t deadline_ns);
 /* Waits for it to stop. Accepts NULL. */
 void pusher_free(struct pusher *pusher);
 
-int pusher_add(struct pusher *pusher, const struct profile *window);
+/* Strips the window as backend_split() does. */
+int pusher_add(struct pusher *pusher, struct profile *window);
 struct pusher_stats pusher_stats(struct pusher *pusher);

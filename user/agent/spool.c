@@ -19,6 +19,7 @@
 #include "base/log.h"
 
 #define DRAFT_NAME ".draft"
+#define RESERVE_NAME ".reserve"
 #define TIME_FORMAT "%Y%m%dT%H%M%S"
 
 enum {
@@ -27,6 +28,8 @@ enum {
     MAX_FILES = 200000,
     MAX_FILE_BYTES = 64 << 20,
     MAX_UNWRITTEN_BYTES = 4 << 20,
+    MAX_RESERVE_BYTES = 2 << 20,
+    EVICTIONS_A_FILE = 2,
 };
 
 struct entry {
@@ -39,7 +42,10 @@ struct spool {
     char *path;
     const char *extension;
     struct spool_limits limits;
+    bool memory_first;
     int dir_fd;
+    int reserve_fd; /* of a file that only holds space */
+    uint64_t reserve_bytes;
     pthread_mutex_t lock;
     struct entry *entries; /* oldest first; saves listing the folder for every window */
     size_t count;
@@ -190,6 +196,56 @@ static int write_entry(const struct spool *spool, const struct entry *entry)
     return err;
 }
 
+/* Without fallocate(), or without the space, there is no reserve. */
+static void fill_reserve(struct spool *spool)
+{
+    uint64_t wanted = MIN(disk_bytes(spool->limits.bytes / 8), MAX_RESERVE_BYTES);
+
+    if (spool->reserve_bytes >= wanted)
+        return;
+    if (fallocate(spool->reserve_fd, 0, 0, wanted) == 0)
+        spool->reserve_bytes = wanted;
+    else /* ext4 keeps the part that it got */
+        (void)!ftruncate(spool->reserve_fd, spool->reserve_bytes);
+}
+
+static bool spend_reserve(struct spool *spool, uint64_t bytes)
+{
+    if (!spool->reserve_bytes)
+        return false;
+    spool->reserve_bytes -= MIN(bytes, spool->reserve_bytes);
+    return ftruncate(spool->reserve_fd, spool->reserve_bytes) == 0;
+}
+
+/* Drops files from before the entry at `*index`, which moves down. */
+static bool evict_oldest(struct spool *spool, size_t *index, uint64_t bytes)
+{
+    size_t count = 0;
+
+    for (uint64_t freed = 0; count < *index && freed < bytes; count++)
+        freed += disk_bytes(spool->entries[count].size);
+    drop(spool, 0, count);
+    spool->stats.dropped_disk += count;
+    *index -= count;
+    return count;
+}
+
+/* Evictions are few, since another writer may take all that they free. */
+static int store(struct spool *spool, size_t *index)
+{
+    uint64_t bytes = disk_bytes(spool->entries[*index].size + 1);
+    bool can_wait = spool->memory_first && spool->unwritten_bytes <= MAX_UNWRITTEN_BYTES;
+    int evictions = can_wait ? 0 : EVICTIONS_A_FILE, err;
+
+    do
+        err = write_entry(spool, &spool->entries[*index]);
+    while ((err == -ENOSPC || err == -EDQUOT) &&
+           (spend_reserve(spool, bytes) || (evictions-- && evict_oldest(spool, index, bytes))));
+    if (!err)
+        release_memory(spool, &spool->entries[*index]);
+    return err;
+}
+
 static void write_unwritten(struct spool *spool)
 {
     int err = 0;
@@ -197,8 +253,10 @@ static void write_unwritten(struct spool *spool)
     if (!spool->stats.unwritten)
         return;
     for (size_t i = 0; i < spool->count && !err; i++)
-        if (spool->entries[i].unwritten && !(err = write_entry(spool, &spool->entries[i])))
-            release_memory(spool, &spool->entries[i]);
+        if (spool->entries[i].unwritten)
+            err = store(spool, &i);
+    if (!err)
+        fill_reserve(spool);
     if (err && !spool->failing)
         log_warning("cannot write to '%s': %s; up to %d MiB wait in memory until that is mended",
                     spool->path, strerror(-err), MAX_UNWRITTEN_BYTES >> 20);
@@ -239,6 +297,17 @@ static int list_files(struct spool *spool)
     return err;
 }
 
+static void open_reserve(struct spool *spool)
+{
+    struct stat status;
+
+    spool->reserve_fd = openat(spool->dir_fd, RESERVE_NAME,
+                               O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    if (spool->reserve_fd >= 0 && fstat(spool->reserve_fd, &status) == 0)
+        spool->reserve_bytes = status.st_size;
+    fill_reserve(spool);
+}
+
 static int open_folder(struct spool *spool)
 {
     char *slash = spool->path;
@@ -259,6 +328,7 @@ static int open_folder(struct spool *spool)
         faccessat(spool->dir_fd, ".", W_OK, AT_EACCESS))
         return -errno;
     unlinkat(spool->dir_fd, DRAFT_NAME, 0);
+    open_reserve(spool);
     return list_files(spool);
 }
 
@@ -271,7 +341,9 @@ int spool_open(const struct spool_opts *opts, struct spool **out)
         *spool = (struct spool){.path = strdup(opts->path),
                                 .extension = opts->extension,
                                 .limits = opts->limits,
+                                .memory_first = opts->memory_first,
                                 .dir_fd = -1,
+                                .reserve_fd = -1,
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
         err = spool->path ? open_folder(spool) : err;
     }
@@ -293,12 +365,17 @@ void spool_free(struct spool *spool)
 {
     if (!spool)
         return;
+    spool->memory_first = false;
     write_unwritten(spool);
     if (spool->stats.unwritten)
         log_error("%" PRIu64 " files for '%s' are lost, as the disk never took them; make room",
                   spool->stats.unwritten, spool->path);
     for (size_t i = 0; i < spool->count; i++)
         free(spool->entries[i].unwritten);
+    if (spool->reserve_fd >= 0) {
+        unlinkat(spool->dir_fd, RESERVE_NAME, 0);
+        close(spool->reserve_fd);
+    }
     if (spool->dir_fd >= 0)
         close(spool->dir_fd);
     free(spool->entries);

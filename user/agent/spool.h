@@ -1,6 +1,7 @@
 /*
  * A folder of files in order of time, bounded by age and size: the kept windows, or a push queue.
- * Files appear whole or not at all. What the disk refuses waits in memory. Threads may share one.
+ * Files appear whole or not at all. On a full disk they go into space that was set aside, then
+ * into memory or the place of the oldest. Threads may share one.
  */
 #pragma once
 
@@ -23,6 +24,7 @@ struct spool_opts {
     const char *path; /* made if it is missing, with its parents */
     const char *extension;
     struct spool_limits limits;
+    bool memory_first; /* on a full disk, old files give way only once memory is full too */
 };
 
 /* A file's name states all three: 20260131T031200.000Z-15000ms-0.pb.gz */

@@ -8,7 +8,7 @@
 enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     MEMORY_LEVEL = 8,
-    LEVEL = 3, /* the last of zlib's fast levels */
+    LEVEL = Z_BEST_SPEED,
     MAX_STEP = 1 << 30,
 };
 

@@ -11,7 +11,6 @@
 #include "k8s/log_names.h"
 #include "k8s/rules.h"
 #include "k8s/watch.h"
-#include "profile/view.h"
 
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
 #define NODE_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-."
@@ -164,6 +163,15 @@ void workloads_tick(struct workloads *workloads, struct session *session)
     }
 }
 
+bool workloads_need_ticks(const struct workloads *workloads)
+{
+    struct watch_counters watch = {0};
+
+    if (workloads->watch)
+        watch_counters(workloads->watch, &watch);
+    return workloads->has_rules || (workloads->log_names.count && !watch.connected);
+}
+
 static void find_owner(struct workloads *workloads, const struct profile *profile, uint32_t labels,
                        struct owner *owner)
 {
@@ -204,9 +212,8 @@ static int set_if_known(struct profile *profile, uint32_t *labels, const char *k
     return *value ? profile_set_label(profile, labels, key, value) : 0;
 }
 
-static int add_labels(void *context, struct profile *profile, uint32_t *labels)
+static int add_labels(struct workloads *workloads, struct profile *profile, uint32_t *labels)
 {
-    struct workloads *workloads = context;
     const struct policy *policy = &workloads->policy;
     const char *unit = profile_label(profile, *labels, PROFILE_LABEL_UNIT);
     struct owner owner;
@@ -228,9 +235,9 @@ static int add_labels(void *context, struct profile *profile, uint32_t *labels)
     return err;
 }
 
-/* `judged` and `left_out` are by label set. Most sets are steps towards another, with no sample. */
+/* `judged` is by label set. Most sets are steps towards another, with no sample. */
 static void judge_samples(struct workloads *workloads, const struct profile *window,
-                          uint8_t *judged, bool *left_out)
+                          uint8_t *judged)
 {
     for (size_t i = 0; i < profile_sample_count(window); i++) {
         const struct profile_sample *sample = profile_sample(window, i);
@@ -242,7 +249,6 @@ static void judge_samples(struct workloads *workloads, const struct profile *win
             judged[sample->labels] = owner.verdict + 1;
         }
         verdict = judged[sample->labels] - 1;
-        left_out[sample->labels] = verdict != VERDICT_SELECTED;
         if (verdict == VERDICT_EXCLUDED)
             workloads->excluded += sample->count;
         else if (verdict == VERDICT_UNDECIDED)
@@ -250,28 +256,34 @@ static void judge_samples(struct workloads *workloads, const struct profile *win
     }
 }
 
-int workloads_label(struct workloads *workloads, struct profile **window)
+struct labelling {
+    struct workloads *workloads;
+    uint8_t *judged;
+};
+
+static int label_if_selected(void *context, struct profile *profile, uint32_t *labels)
 {
-    size_t count = profile_label_set_count(*window);
-    uint8_t *judged = calloc(count, sizeof(*judged));
-    bool *left_out = calloc(count, sizeof(*left_out));
-    const struct view_opts view = {
-        .left_out = left_out, .relabel = add_labels, .context = workloads};
+    const struct labelling *labelling = context;
+
+    if (labelling->judged[*labels] != VERDICT_SELECTED + 1)
+        return PROFILE_DROP;
+    return add_labels(labelling->workloads, profile, labels);
+}
+
+int workloads_label(struct workloads *workloads, struct profile *window)
+{
+    uint8_t *judged = calloc(profile_label_set_count(window), sizeof(*judged));
     uint64_t now_ns = clock_monotonic_ns();
-    struct profile *labelled;
     int err = -ENOMEM;
 
     log_names_refresh(&workloads->log_names, now_ns);
-    if (judged && left_out) {
-        judge_samples(workloads, *window, judged, left_out);
-        err = view_new(*window, &view, &labelled);
+    if (judged) {
+        judge_samples(workloads, window, judged);
+        err = profile_relabel(window, label_if_selected, &(struct labelling){workloads, judged});
     }
     free(judged);
-    free(left_out);
     if (err)
         return err;
-    profile_free(*window);
-    *window = labelled;
     /* Only now, so that a pod outlasts the window that it ended in, however long that is. */
     pod_table_expire(workloads->pods, now_ns);
     log_names_expire(&workloads->log_names, now_ns);

@@ -45,14 +45,16 @@ void workloads_free(struct workloads *workloads);
 void workloads_aim(const struct workloads *workloads, struct session_opts *opts);
 /* Call after each session_poll(). Brings the kernel's rules up to date; never waits on the API. */
 void workloads_tick(struct workloads *workloads, struct session *session);
+/* Whether ticks more than a second apart would make rules late, or miss a name in the logs. */
+bool workloads_need_ticks(const struct workloads *workloads);
 
 /*
- * Call on what session_take() gives, on the same thread. Replaces `*window` with a profile that
- * lacks the samples of excluded pods and has the labels above. Every sample gets a node;
- * service_name is left out where there is neither a pod nor a systemd service. Fails only with
- * -ENOMEM, and the window must then not be published.
+ * Call on what session_take() gives, on the same thread. Drops the samples of excluded pods, whose
+ * names stay in the profile until it is copied, and adds the labels above. Every sample gets a
+ * node; service_name is left out where there is neither a pod nor a systemd service. Fails only
+ * with -ENOMEM, and the window must then not be published.
  */
-int workloads_label(struct workloads *workloads, struct profile **window);
+int workloads_label(struct workloads *workloads, struct profile *window);
 
 /* Any thread may call this. */
 void workloads_counters(struct workloads *workloads, uint64_t values[WORKLOADS_COUNTER_COUNT]);

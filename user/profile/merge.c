@@ -82,6 +82,17 @@ int merge_add(struct merge *merge, const struct profile *part, const struct view
     return view_merge(merge->sum, part, view);
 }
 
+int merge_take(struct merge *merge, struct profile **part)
+{
+    if (merge->sum)
+        return merge_add(merge, *part, &(struct view_opts){0});
+    add_totals(merge, *part);
+    merge->kind = profile_sample_count(*part) ? profile_meta(*part)->kind : PROFILE_KIND_UNKNOWN;
+    merge->sum = *part;
+    *part = NULL;
+    return 0;
+}
+
 const char *profile_kind_name(enum profile_kind kind)
 {
     static const char *const names[] = {

@@ -20,6 +20,8 @@ struct merge {
 enum merge_conflict merge_check(const struct merge *merge, const struct profile *part);
 /* Call only for a part that fits. The sum keeps every weight, and takes the shortest period. */
 int merge_add(struct merge *merge, const struct profile *part, const struct view_opts *view);
+/* The same, but saves copying the first part: it becomes the sum, and `*part` NULL. */
+int merge_take(struct merge *merge, struct profile **part);
 
 /* "cpu", "wait", "wall", "gil", or "time" if unknown. */
 const char *profile_kind_name(enum profile_kind kind);

@@ -53,11 +53,13 @@ int pick_labels(const struct profile *from, uint32_t labels, const char *const *
     return err;
 }
 
-static int move_frame(struct picker *picker, uint32_t id)
+static int move_frame(struct picker *picker, uint32_t id, bool no_lines)
 {
     struct profile_frame frame = *profile_frame(picker->from, id);
     struct profile_function function = *profile_function(picker->from, frame.function);
 
+    if (no_lines)
+        frame.line = 0;
     return move_strings(picker->from, picker->into, &function.name, &function.path)
         ?: move_strings(picker->from, picker->into, &frame.binary, &frame.build_id)
         ?: profile_add_function(picker->into, &function, &frame.function)
@@ -84,7 +86,7 @@ static int move_sample(struct picker *picker, const struct pick *pick, struct pr
     err = err ?: array_reserve(&picker->stack, &picker->stack_capacity, depth + 1);
     for (size_t i = 0; i < depth && !err; i++) {
         if (picker->new_frames[frames[i]] == UNSEEN)
-            err = move_frame(picker, frames[i]);
+            err = move_frame(picker, frames[i], pick->no_lines);
         picker->stack[i] = picker->new_frames[frames[i]];
     }
     return err
@@ -92,13 +94,13 @@ static int move_sample(struct picker *picker, const struct pick *pick, struct pr
         ?: profile_add_sample(picker->into, &sample);
 }
 
-int pick_new(const struct profile *from, const struct pick *pick, struct profile **out)
+int pick_into(struct profile *into, const struct profile *from, const struct pick *pick)
 {
     size_t ids_size =
         (profile_frame_count(from) + profile_label_set_count(from)) * sizeof(uint32_t);
     size_t count = pick->samples ? pick->count : profile_sample_count(from);
-    struct picker picker = {.from = from, .new_frames = malloc(ids_size)};
-    int err = picker.new_frames ? profile_new(profile_meta(from), &picker.into) : -ENOMEM;
+    struct picker picker = {.from = from, .into = into, .new_frames = malloc(ids_size)};
+    int err = picker.new_frames ? 0 : -ENOMEM;
 
     if (!err) {
         memset(picker.new_frames, 0xff, ids_size);
@@ -109,9 +111,17 @@ int pick_new(const struct profile *from, const struct pick *pick, struct profile
             move_sample(&picker, pick, *profile_sample(from, pick->samples ? pick->samples[i] : i));
     free(picker.new_frames);
     free(picker.stack);
+    return err;
+}
+
+int pick_new(const struct profile *from, const struct pick *pick, struct profile **out)
+{
+    struct profile *copy = NULL;
+    int err = profile_new(profile_meta(from), &copy) ?: pick_into(copy, from, pick);
+
     if (err)
-        profile_free(picker.into);
+        profile_free(copy);
     else
-        *out = picker.into;
+        *out = copy;
     return err;
 }

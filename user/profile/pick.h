@@ -1,4 +1,4 @@
-/* Copies chosen samples into a new profile, under labels of the caller's making. */
+/* Copies chosen samples between profiles, under labels of the caller's making. */
 #pragma once
 
 #include "profile/profile.h"
@@ -17,8 +17,11 @@ struct pick {
     int (*relabel)(void *context, const struct profile *from, uint32_t labels, struct profile *into,
                    uint32_t *new_labels);
     void *context;
+    bool no_lines;
 };
 
+/* Samples that become equal are merged. */
+int pick_into(struct profile *into, const struct profile *from, const struct pick *pick);
 /* The new profile holds no string that its samples do not use. */
 int pick_new(const struct profile *from, const struct pick *pick, struct profile **out);
 /* For `relabel`: copies a set without the keys in `except`, which is NULL or ends with NULL. */

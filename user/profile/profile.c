@@ -152,6 +152,38 @@ int profile_add_sample(struct profile *profile, const struct profile_sample *sam
     return 0;
 }
 
+int profile_relabel(struct profile *profile,
+                    int (*change)(void *context, struct profile *profile, uint32_t *labels),
+                    void *context)
+{
+    struct {
+        uint32_t labels;
+        bool known, dropped;
+    } *fates = calloc(profile->label_sets.count, sizeof(*fates));
+    struct table old = profile->samples;
+    int err = fates ? 0 : -ENOMEM;
+
+    profile->samples = TABLE_OF(struct profile_sample);
+    for (size_t i = 0; i < table_count(&old) && !err; i++) {
+        struct profile_sample sample = *(struct profile_sample *)table_value_at(&old, i);
+        typeof(fates) fate = &fates[sample.labels];
+
+        if (!fate->known) {
+            err = change(context, profile, &sample.labels);
+            *fate = (typeof(*fate)){sample.labels, true, err == PROFILE_DROP};
+            err = fate->dropped ? 0 : err;
+        }
+        sample.labels = fate->labels;
+        if (!err && !fate->dropped)
+            err = profile_add_sample(profile, &sample);
+    }
+    table_free(err ? &profile->samples : &old);
+    if (err)
+        profile->samples = old;
+    free(fates);
+    return err;
+}
+
 size_t profile_string_count(const struct profile *profile)
 {
     return profile->strings.count;

@@ -75,6 +75,10 @@ struct profile_sample {
     uint64_t weight_ns;
 };
 
+enum {
+    PROFILE_DROP = 1
+};
+
 struct profile;
 
 /* String 0 is "" and label set 0 is empty. */
@@ -102,6 +106,15 @@ int profile_set_label(struct profile *profile, uint32_t *labels, const char *key
                       const char *value);
 /* Adds to the sample with the same stack and labels. */
 int profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+/*
+ * Calls `change` once for each label set that has samples. It may replace the set, or return
+ * PROFILE_DROP to remove those samples. What only they used stays in the profile, until it is
+ * copied. Samples that become equal are merged. After an error the samples are as they were.
+ */
+int profile_relabel(struct profile *profile,
+                    int (*change)(void *context, struct profile *profile, uint32_t *labels),
+                    void *context);
 
 /* Pointers stay valid as the profile grows, except those to samples. */
 size_t profile_string_count(const struct profile *profile);

@@ -26,10 +26,6 @@ struct view_opts {
     bool no_lines;
     struct patterns include; /* if there are any, a stack needs a frame that matches one */
     struct patterns exclude; /* a stack with a frame that matches one is dropped */
-    const bool *left_out;    /* NULL, or by label set of the source: drop its samples */
-    /* If set, may replace each label set once it is copied. Fails only with -ENOMEM. */
-    int (*relabel)(void *context, struct profile *into, uint32_t *labels);
-    void *context;
 };
 
 int group_by_parse(const char *text, enum group_by *group_by);

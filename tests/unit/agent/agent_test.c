@@ -160,6 +160,32 @@ static void splits_by_samples_and_counts_one_that_cannot_fit(void **state)
     buffer_free(&folded);
 }
 
+static void splits_just_past_16000_samples(void **state)
+{
+    (void)state;
+    for (int stacks = 16000; stacks <= 16001; stacks++) {
+        uint64_t samples = 0, pyroscope = 0, otlp = 0, too_large = 0;
+        struct buffer folded = {0};
+        struct profile *window;
+
+        /* Two processes share each stack, and count as one. */
+        for (int i = 0; i < 2 * stacks; i++)
+            buffer_printf(&folded, "process %d:\"p\";f (a.py:%d);g (a.py:%d) 1\n", i % 2 + 1,
+                          i / 2 / 200, i / 2 % 200);
+        window = read_text(folded.data, folded.size);
+        assert_false(
+            backend_split(&pyroscope_backend, window, count_samples, &samples, &too_large) ||
+            backend_split(&pyroscope_backend, window, count_requests, &pyroscope, &too_large) ||
+            backend_split(&otlp_backend, window, count_requests, &otlp, &too_large));
+        assert_int_equal(samples, 2 * stacks);
+        assert_int_equal(pyroscope, stacks - 15999);
+        assert_int_equal(otlp, stacks - 15999);
+        assert_int_equal(profile_meta(window)->start_unix_ns, 0);
+        profile_free(window);
+        buffer_free(&folded);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -167,6 +193,7 @@ int main(void)
         cmocka_unit_test(reads_times_as_people_write_them),
         cmocka_unit_test(knows_only_its_own_file_names),
         cmocka_unit_test(splits_by_samples_and_counts_one_that_cannot_fit),
+        cmocka_unit_test(splits_just_past_16000_samples),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

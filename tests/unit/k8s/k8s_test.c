@@ -8,6 +8,7 @@
 
 #include <cmocka.h>
 
+#include "agent/labels.h"
 #include "k8s/log_names.h"
 #include "k8s/pod_table.h"
 #include "k8s/selector.h"
@@ -224,7 +225,7 @@ static void test_log_names(void **state)
     assert_null(log_names_find(&names, "0123"));
 }
 
-/* One sample, from the unit, as the agent would publish it. */
+/* One sample, from the unit, with its labels. */
 static struct profile *label_unit(const struct workloads_opts *opts, const char *unit)
 {
     struct profile_sample sample = {.count = 1};
@@ -235,7 +236,7 @@ static struct profile *label_unit(const struct workloads_opts *opts, const char 
     assert_false(profile_new(&(struct profile_meta){0}, &profile));
     assert_false(profile_add_stack(profile, &sample.stack, 0, &sample.stack) ||
                  profile_set_label(profile, &sample.labels, PROFILE_LABEL_UNIT, unit) ||
-                 profile_add_sample(profile, &sample) || workloads_label(workloads, &profile));
+                 profile_add_sample(profile, &sample) || workloads_label(workloads, profile));
     workloads_free(workloads);
     return profile;
 }
@@ -253,9 +254,10 @@ static void test_processes_outside_pods(void **state)
     assert_null(profile_label(profile, profile_sample(profile, 0)->labels, "service_name"));
     profile_free(profile);
 
-    /* Not even a string of what is excluded stays behind. */
+    /* Not even a string of what is excluded is published. */
     workloads_take_flag(&opts, WORKLOADS_FLAG_NAMESPACES, "shop");
     profile = label_unit(&opts, "shop.service");
+    assert_false(labels_publish(&(struct fixed_labels){0}, &profile));
     assert_int_equal(profile_sample_count(profile), 0);
     assert_int_equal(profile_string_count(profile), 1);
     profile_free(profile);
