@@ -113,10 +113,12 @@ struct python_layout {
 
     __u32 runtime_gil; /* optional: without it, the interpreter points to its GIL */
     __u32 interp_gil;
-    __u32 gil_holder;         /* the `locked` flag follows it */
+    __u32 gil_holder;         /* the `locked` flag and the count of turns follow it */
     __u32 runtime_collecting; /* optional: without it, each interpreter has its own flag */
     __u32 interp_collecting;
     __u32 interp_collector_frame; /* optional */
+    __u32 interp_world_stopper;   /* optional */
+    __u32 collector_lists;        /* optional: in the structure that has the flag */
 
     __u32 thread_task; /* optional, and all of this group with it */
     __u32 thread_tasks;

@@ -59,7 +59,8 @@ static inline bool reason_is_blocking(unsigned reason)
 enum {
     MARK_COLLECTING = 1 << 0,
     MARK_TASK = 1 << 1,
-    MARK_HOLDS_GIL = 1 << 2, /* only with DETAIL_STATE */
+    MARK_HOLDS_GIL = 1 << 2,          /* only with DETAIL_STATE */
+    MARK_COLLECTOR_UNPROVED = 1 << 7, /* a collection was under way, perhaps on this thread */
 };
 
 /* What samples carry beyond their stack. */

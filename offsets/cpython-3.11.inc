@@ -51,6 +51,7 @@
         .gil_holder = 8,
         .runtime_gil = 360,
         .interp_collecting = 848,
+        .collector_lists = 672,
         .module_dict = 16,
         .dict_keys = 32,
         .dict_values = 40,

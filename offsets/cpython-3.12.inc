@@ -55,6 +55,7 @@
         .gil_holder = 8,
         .interp_gil = 384,
         .interp_collecting = 312,
+        .collector_lists = 136,
         .module_dict = 16,
         .dict_keys = 32,
         .dict_values = 40,

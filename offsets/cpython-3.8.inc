@@ -41,6 +41,7 @@
         .gil_holder = 8,
         .runtime_gil = 1152,
         .runtime_collecting = 544,
+        .collector_lists = 368,
         .module_dict = 16,
         .dict_keys = 32,
         .dict_values = 40,

@@ -41,6 +41,7 @@
         .gil_holder = 8,
         .runtime_gil = 352,
         .interp_collecting = 816,
+        .collector_lists = 640,
         .module_dict = 16,
         .dict_keys = 32,
         .dict_values = 40,

@@ -207,8 +207,10 @@ static void print_gil_and_collector(void)
 {
     FIELD(gil_holder, struct _gil_runtime_state, last_holder);
     _Static_assert(offsetof(struct _gil_runtime_state, locked) ==
-                       offsetof(struct _gil_runtime_state, last_holder) + sizeof(void *),
-                   "the walker reads these two at once");
+                           offsetof(struct _gil_runtime_state, last_holder) + 8 &&
+                       offsetof(struct _gil_runtime_state, switch_number) ==
+                           offsetof(struct _gil_runtime_state, last_holder) + 16,
+                   "the walker reads these three at once");
 #if SINCE(12)
     FIELD(interp_gil, PyInterpreterState, ceval.gil);
 #else
@@ -221,6 +223,17 @@ static void print_gil_and_collector(void)
 #endif
 #if SINCE(15)
     FIELD(interp_collector_frame, PyInterpreterState, gc.frame);
+#elif defined(Py_GIL_DISABLED)
+    FIELD(interp_world_stopper, PyInterpreterState, stoptheworld.requester);
+    _Static_assert(offsetof(PyObject, ob_tid) == 0 && offsetof(PyObject, ob_gc_bits) == 11 &&
+                       _PyGC_BITS_UNREACHABLE == 1 << 2,
+                   "the walker has these in struct owned_object");
+#elif SINCE(14) && PY_MICRO_VERSION < 5
+    FIELD(collector_lists, PyInterpreterState, gc.young);
+#elif SINCE(9)
+    FIELD(collector_lists, PyInterpreterState, gc.generations);
+#elif SINCE(8)
+    FIELD(collector_lists, _PyRuntimeState, gc.generations);
 #endif
 }
 
@@ -334,6 +347,11 @@ static void print_description(const char *binary_copy)
 #if SINCE(15)
     MOVES_WITH(interp_collector_frame, interpreter_state.gc);
     MOVES_WITH(interp_collector_frame, gc.frame);
+#elif defined(Py_GIL_DISABLED)
+    MOVES_WITH(interp_world_stopper, interpreter_state.gc);
+    MOVES_WITH(interp_world_stopper, gc.size);
+#else
+    MOVES_WITH(collector_lists, interpreter_state.gc);
 #endif
 #if SINCE(14)
     MOVES_WITH(thread_task, thread_state.size);

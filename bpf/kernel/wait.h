@@ -182,10 +182,21 @@ INLINE __u64 scaled(__u64 amount, __u64 part, __u64 whole)
     return (amount >> 10) * ((part << 10) / whole);
 }
 
+/* No census can be claiming a wait that is far too short for it, which spares an atomic swap. */
+INLINE __u64 wait_clock_stop(struct wait_clock *clock, __u64 now_ns)
+{
+    __u64 since_ns = *(volatile __u64 *)&clock->since_ns;
+
+    if (now_ns - since_ns >= settings.period_ns / SLEEPER_DIVISOR / 2)
+        return __sync_lock_test_and_set(&clock->since_ns, 0);
+    clock->since_ns = 0;
+    return since_ns;
+}
+
 INLINE void wait_end(void *context, struct task_struct *task, struct wait_clock *clock,
                      __u64 now_ns)
 {
-    __u64 since_ns = __sync_lock_test_and_set(&clock->since_ns, 0), waited_ns = now_ns - since_ns;
+    __u64 since_ns = wait_clock_stop(clock, now_ns), waited_ns = now_ns - since_ns;
     __u64 gil_waited_ns = settings.mode == MODE_GIL ? gil_queue_leave(task, clock, now_ns) : 0;
     struct walk *walk = this_cpu_walk();
     struct wake *wake;
@@ -214,17 +225,24 @@ INLINE void wait_end(void *context, struct task_struct *task, struct wait_clock 
     bpf_perf_event_output(context, &bells, BPF_F_CURRENT_CPU, &doublings, sizeof(doublings));
 }
 
+/* The idle task is on one side of most switches. */
+INLINE struct wait_clock *wait_clock_of(struct task_struct *task)
+{
+    return task->flags & PF_KTHREAD ? NULL : bpf_task_storage_get(&wait_clocks, task, NULL, 0);
+}
+
 INLINE void note_switch(void *context, struct task_struct *previous, struct task_struct *next,
                         bool preempted)
 {
-    struct wait_clock *out = bpf_task_storage_get(&wait_clocks, previous, NULL, 0);
-    struct wait_clock *in = bpf_task_storage_get(&wait_clocks, next, NULL, 0);
-    __u64 now_ns = wait_now_ns();
+    struct wait_clock *out = wait_clock_of(previous), *in = wait_clock_of(next);
+    __u64 now_ns = 0;
 
-    if (out)
+    if (out) {
+        now_ns = wait_now_ns();
         wait_begin(previous, out, preempted, now_ns);
+    }
     if (in)
-        wait_end(context, next, in, now_ns);
+        wait_end(context, next, in, now_ns ?: wait_now_ns());
 }
 
 /* The samples that fell due after the thread was woken are of waiting for a CPU. */

@@ -62,9 +62,7 @@ struct thread_memo {
     __u64 missed_until_ns;
     __u64 missed_head;
     __u64 resume_at;
-    __u64 collection; /* the last that the thread was seen in, and where */
-    __u64 collection_place;
-    __u64 doubted_until_ns;
+    __u64 own_turn; /* a turn with the GIL in which any collection is this thread's */
     struct frame_cache cache;
 };
 

@@ -36,6 +36,20 @@ def test_regenerating_gives_the_same_table(name, tmp_path):
     assert_table_fits(python(name), tmp_path)
 
 
+def test_early_3_7_differs_only_by_what_layouts_c_allows_for(tmp_path):
+    command = [sys.executable, "-B", OFFSETS / "generate.py", "--out", tmp_path, python("3.7.3")]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    source = (ROOT / "user/python/layouts.c").read_text()
+    growth = int(re.search(r"growth = (\d+);", source)[1])
+    moved = "|".join(re.findall(r"layout->(\w+) -= growth;", source))
+    expected = re.sub(
+        rf"(\.(?:{moved}) = )(\d+)",
+        lambda match: f"{match[1]}{int(match[2]) - growth}",
+        (OFFSETS / "cpython-3.7.inc").read_text(),
+    )
+    assert (tmp_path / "cpython-3.7.inc").read_text() == expected
+
+
 def test_a_debug_build_has_the_same_table(tmp_path):
     assert_table_fits(debug_python(), tmp_path)
 

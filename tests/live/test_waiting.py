@@ -70,6 +70,14 @@ def test_wait_mode_has_only_waits(lab, any_python):
     assert run.seconds("[unknown]") <= 0.01 * run.seconds()
 
 
+@pytest.mark.kernels
+def test_the_scheduler_programs_work_on_this_kernel(lab, any_python):
+    assert_mixed_split(Run(lab, any_python, "mixed", "wall"))
+    run = Run(lab, any_python, "hogged", "gil", seconds=SECONDS / 2)
+    assert run.seconds("measured", "[gil]") > 0.5 * run.blocked("victim")
+    assert run.seconds("hog", "[gil-holder]") > 0.5 * run.blocked("victim")
+
+
 def test_short_and_long_waits_weigh_what_they_took(lab, any_python):
     run = Run(lab, any_python, "uneven", "wait", seconds=2)
     for function in ("many_short", "one_long"):

@@ -1,7 +1,7 @@
 /*
  * A stack that is read from outside while its thread runs can be half one stack and half the next.
  * So a dump is a very short recording in wall mode, which walks a thread only while it stands
- * still, and keeps the last good sample of each.
+ * still, and keeps the last good sample of each. It goes on in rounds until all have one.
  */
 #include "dump/dump.h"
 
@@ -20,12 +20,12 @@
 enum {
     RATE_HZ = 499,
     ROUND_MS = 50,
-    MOST_ROUNDS = 6,
 };
 #define TASKS_LIMIT_NS (5 * NS_PER_SECOND)
 
 struct watch {
     struct table threads; /* struct dump_thread by tid */
+    unsigned round;       /* DUMP_ROUNDS once they are over */
     bool out_of_memory;
 };
 
@@ -47,63 +47,49 @@ static void see(void *context, const struct catalog_process *process,
                 const struct sample_record *record, const struct profile_sample *sample)
 {
     struct watch *watch = context;
-    struct dump_thread *thread = table_put(&watch->threads, &record->tid, sizeof(record->tid));
+    struct dump_thread *thread;
 
+    if (watch->round == DUMP_ROUNDS)
+        return;
+    thread = table_put(&watch->threads, &record->tid, sizeof(record->tid));
     watch->out_of_memory |= !thread;
     if (thread && (!thread->tid || supersedes(record, &thread->sample)))
         *thread = (struct dump_thread){.pid = process->pid,
                                        .tid = (pid_t)record->tid,
                                        .layout = process->layout,
                                        .sample = *record,
+                                       .round = watch->round,
                                        .stack = sample->stack,
                                        .labels = sample->labels};
 }
 
-static bool all_were_read(const struct table *threads)
+static int add_thread(struct dump *dump, const struct dump_thread *thread)
 {
-    for (size_t i = 0; i < table_count(threads); i++)
-        if (!was_read(&((const struct dump_thread *)table_value_at(threads, i))->sample))
-            return false;
-    return true;
+    if (array_reserve(&dump->threads, &dump->thread_capacity, dump->thread_count + 1))
+        return -ENOMEM;
+    dump->threads[dump->thread_count++] = *thread;
+    return 0;
 }
 
-static int watch_threads(struct session *session, const struct watch *watch)
+/* Adds each thread of `known`'s process that no sample caught. */
+static int add_missed(struct dump *dump, const struct table *seen, const struct dump_thread *known)
 {
-    int result = 0;
-
-    for (int round = 0; round < MOST_ROUNDS && result >= 0; round++) {
-        uint64_t end_ns = clock_monotonic_ns() + ROUND_MS * NS_PER_MS;
-
-        while (result >= 0 && clock_monotonic_ns() < end_ns)
-            result = session_poll(session, -1, ROUND_MS);
-        if (all_were_read(&watch->threads))
-            break;
-    }
-    session_stop(session);
-    return MIN(result, 0);
-}
-
-/* Gives an entry to each thread of `known`'s process that no sample caught. */
-static int add_missed(struct table *threads, struct dump_thread known)
-{
+    struct dump_thread missed = {
+        .pid = known->pid, .round = known->round, .stack = NO_STACK, .labels = known->labels};
     char path[32];
     int err = 0;
     DIR *dir;
 
-    snprintf(path, sizeof(path), "/proc/%d/task", known.pid);
+    snprintf(path, sizeof(path), "/proc/%d/task", known->pid);
     dir = opendir(path);
     for (const struct dirent *entry; dir && !err && (entry = readdir(dir));) {
-        struct dump_thread *thread;
         uint64_t tid;
 
         if (text_to_number(entry->d_name, 1, INT32_MAX, &tid))
             continue;
-        thread = table_put(threads, &(uint32_t){tid}, sizeof(uint32_t));
-        if (!thread)
-            err = -ENOMEM;
-        else if (!thread->tid)
-            *thread = (struct dump_thread){
-                .pid = known.pid, .tid = (pid_t)tid, .stack = NO_STACK, .labels = known.labels};
+        missed.tid = (pid_t)tid;
+        if (!table_get(seen, &missed.tid, sizeof(missed.tid)))
+            err = add_thread(dump, &missed);
     }
     if (dir)
         closedir(dir);
@@ -128,22 +114,20 @@ static void name_file(struct dump_thread *thread)
         thread->file[0] = '\0';
 }
 
-static int list_threads(struct dump *dump, struct table *threads)
+static int list_threads(struct dump *dump, const struct watch *watch)
 {
     struct table processes = TABLE_OF(char);
-    int err = 0;
+    int err = watch->out_of_memory ? -ENOMEM : 0;
 
-    for (size_t i = 0; i < table_count(threads) && !err; i++) {
-        struct dump_thread thread = *(struct dump_thread *)table_value_at(threads, i);
+    dump->thread_count = 0;
+    for (size_t i = 0; i < table_count(&watch->threads) && !err; i++) {
+        const struct dump_thread *thread = table_value_at(&watch->threads, i);
 
-        if (!table_get(&processes, &thread.pid, sizeof(thread.pid)))
-            err = table_put(&processes, &thread.pid, sizeof(thread.pid))
-                      ? add_missed(threads, thread)
+        if (!table_get(&processes, &thread->pid, sizeof(thread->pid)))
+            err = table_put(&processes, &thread->pid, sizeof(thread->pid))
+                      ? add_missed(dump, &watch->threads, thread)
                       : -ENOMEM;
-        name_file(&thread);
-        err = err ?: array_reserve(&dump->threads, &dump->thread_capacity, i + 1);
-        if (!err)
-            dump->threads[dump->thread_count++] = thread;
+        err = err ?: add_thread(dump, thread);
     }
     table_free(&processes);
     if (dump->thread_count)
@@ -151,16 +135,55 @@ static int list_threads(struct dump *dump, struct table *threads)
     return err;
 }
 
-static int list_all(struct dump *dump, struct watch *watch)
+static bool all_were_read(const struct dump *dump)
 {
-    uint64_t deadline_ns = clock_monotonic_ns() + TASKS_LIMIT_NS;
-    int err = watch->out_of_memory ? -ENOMEM : list_threads(dump, &watch->threads);
+    for (size_t i = 0; i < dump->thread_count; i++)
+        if (dump->threads[i].stack == NO_STACK || !was_read(&dump->threads[i].sample))
+            return false;
+    return true;
+}
 
-    for (size_t i = 0; i < dump->thread_count && !err; i++)
-        err = tasks_add(dump, &dump->threads[i], deadline_ns);
+static int report_if_out_of_memory(int err)
+{
     if (err == -ENOMEM)
         log_error("out of memory; dump fewer processes");
     return err;
+}
+
+/* Taking the profile is what has the blocked threads walked. */
+static int watch_one_round(struct session *session, struct profile **profile)
+{
+    uint64_t end_ns = clock_monotonic_ns() + ROUND_MS * NS_PER_MS;
+    int result = 0;
+
+    while (result >= 0 && clock_monotonic_ns() < end_ns)
+        result = session_poll(session, -1, ROUND_MS);
+    return result < 0 ? result : session_take(session, profile);
+}
+
+static int watch_threads(struct dump *dump, struct session *session, struct watch *watch)
+{
+    int err;
+
+    do {
+        err = watch_one_round(session, &dump->rounds[watch->round])
+                  ?: report_if_out_of_memory(list_threads(dump, watch));
+    } while (!err && !all_were_read(dump) && ++watch->round < DUMP_ROUNDS);
+    watch->round = DUMP_ROUNDS;
+    session_stop(session);
+    return err;
+}
+
+static int add_files_and_tasks(struct dump *dump)
+{
+    uint64_t deadline_ns = clock_monotonic_ns() + TASKS_LIMIT_NS;
+    int err = profile_new(profile_meta(dump->rounds[0]), &dump->profile);
+
+    for (size_t i = 0; i < dump->thread_count; i++)
+        name_file(&dump->threads[i]);
+    for (size_t i = 0; i < dump->thread_count && !err; i++)
+        err = tasks_add(dump, &dump->threads[i], deadline_ns);
+    return report_if_out_of_memory(err);
 }
 
 int dump_take(struct dump *dump, const struct session_opts *opts)
@@ -178,8 +201,7 @@ int dump_take(struct dump *dump, const struct session_opts *opts)
     };
     struct session *session = NULL;
     int err = session_open(&own, &session)
-           ?: watch_threads(session, &watch)
-           ?: session_take(session, &dump->profile) ?: list_all(dump, &watch);
+           ?: watch_threads(dump, session, &watch) ?: add_files_and_tasks(dump);
 
     session_free(session);
     table_free(&watch.threads);
@@ -193,4 +215,6 @@ void dump_free(struct dump *dump)
     free(dump->tasks);
     free(dump->threads);
     profile_free(dump->profile);
+    for (size_t i = 0; i < DUMP_ROUNDS; i++)
+        profile_free(dump->rounds[i]);
 }

@@ -6,7 +6,8 @@
 #include "session/session.h"
 
 enum {
-    NO_STACK = UINT32_MAX
+    NO_STACK = UINT32_MAX,
+    DUMP_ROUNDS = 6,
 };
 
 struct dump_thread {
@@ -14,7 +15,8 @@ struct dump_thread {
     pid_t tid;
     const struct python_layout *layout; /* while the session lasts */
     struct sample_record sample;
-    uint32_t stack; /* in the profile, or NO_STACK if no sample caught the thread */
+    unsigned round; /* whose profile has these two */
+    uint32_t stack; /* NO_STACK if no sample caught the thread */
     uint32_t labels;
     char file[128]; /* what the descriptor that it is blocked on stands for, if any */
 };
@@ -32,7 +34,8 @@ struct dump_task {
 
 /* Both lists are in order of pid and tid. Start from {0}. */
 struct dump {
-    struct profile *profile;
+    struct profile *rounds[DUMP_ROUNDS];
+    struct profile *profile; /* of the tasks */
     struct dump_thread *threads;
     size_t thread_count, thread_capacity;
     struct dump_task *tasks;

@@ -27,13 +27,12 @@ static json_t *address_or_null(uint64_t address)
     return address ? json_sprintf("%#" PRIx64, address) : json_null();
 }
 
-static json_t *frames_json(struct writer *writer, uint32_t stack)
+static json_t *frames_json(struct writer *writer, const struct profile *profile, uint32_t stack)
 {
-    const struct profile *profile = writer->dump->profile;
     json_t *list = json_array();
     struct buffer source = {0};
     size_t depth;
-    const uint32_t *frames = dump_frames(writer->dump, stack, &depth);
+    const uint32_t *frames = dump_frames(profile, stack, &depth);
 
     while (depth--) {
         const struct profile_frame *frame = profile_frame(profile, frames[depth]);
@@ -61,7 +60,7 @@ static json_t *thread_json(struct writer *writer, const struct dump_thread *thre
                      address_or_null(state.futex), "descriptor",
                      state.descriptor < 0 ? json_null() : json_integer(state.descriptor), "file",
                      text_or_null(thread->file), "task", text_or_null(state.task), "frames",
-                     frames_json(writer, thread->stack));
+                     frames_json(writer, writer->dump->rounds[thread->round], thread->stack));
 }
 
 static json_t *task_json(struct writer *writer, const struct dump_task *task)
@@ -74,7 +73,7 @@ static json_t *task_json(struct writer *writer, const struct dump_task *task)
                      text_or_null(profile_string(writer->dump->profile, task->name, NULL)), "tid",
                      task->tid, "running", task->consistent && task->stack == NO_STACK,
                      "consistent", task->consistent, "awaited_by", waiters, "frames",
-                     frames_json(writer, task->stack));
+                     frames_json(writer, writer->dump->profile, task->stack));
 }
 
 /* Takes the threads and tasks of one process, and moves both indexes past them. */
@@ -82,6 +81,7 @@ static json_t *process_json(struct writer *writer, size_t *thread, size_t *task)
 {
     const struct dump *dump = writer->dump;
     const struct dump_thread *first = &dump->threads[*thread];
+    const struct profile *profile = dump->rounds[first->round];
     json_t *threads = json_array(), *tasks = json_array();
 
     while (*thread < dump->thread_count && dump->threads[*thread].pid == first->pid)
@@ -90,11 +90,10 @@ static json_t *process_json(struct writer *writer, size_t *thread, size_t *task)
         append(writer, tasks, task_json(writer, &dump->tasks[(*task)++]));
     return json_pack(
         "{si so so so so so}", "pid", first->pid, "command",
-        text_or_null(profile_label(dump->profile, first->labels, PROFILE_LABEL_COMMAND)), "python",
-        text_or_null(profile_label(dump->profile, first->labels, PROFILE_LABEL_PYTHON)),
-        "container_id",
-        text_or_null(profile_label(dump->profile, first->labels, PROFILE_LABEL_CONTAINER)),
-        "threads", threads, "tasks", tasks);
+        text_or_null(profile_label(profile, first->labels, PROFILE_LABEL_COMMAND)), "python",
+        text_or_null(profile_label(profile, first->labels, PROFILE_LABEL_PYTHON)), "container_id",
+        text_or_null(profile_label(profile, first->labels, PROFILE_LABEL_CONTAINER)), "threads",
+        threads, "tasks", tasks);
 }
 
 int dump_write_json(const struct dump *dump, bool with_source, FILE *out)

@@ -12,12 +12,11 @@ struct page {
     struct buffer text;
 };
 
-static void append_frames(struct page *page, uint32_t stack)
+static void append_frames(struct page *page, const struct profile *profile, uint32_t stack)
 {
-    const struct profile *profile = page->dump->profile;
     struct buffer source = {0};
     size_t depth;
-    const uint32_t *frames = dump_frames(page->dump, stack, &depth);
+    const uint32_t *frames = dump_frames(profile, stack, &depth);
 
     while (depth--) {
         const struct profile_frame *frame = profile_frame(profile, frames[depth]);
@@ -42,7 +41,7 @@ static void append_quoted(struct buffer *text, const char *before, const char *n
 
 static void append_process(struct page *page, const struct dump_thread *thread)
 {
-    const struct profile *profile = page->dump->profile;
+    const struct profile *profile = page->dump->rounds[thread->round];
 
     buffer_printf(&page->text, "%sProcess %d (Python %s): ", page->text.size ? "\n" : "",
                   thread->pid, profile_label(profile, thread->labels, PROFILE_LABEL_PYTHON));
@@ -67,7 +66,7 @@ static void append_thread(struct page *page, const struct dump_thread *thread)
     buffer_append_text(text, state.collecting ? ", collecting garbage" : "");
     append_quoted(text, ", in task ", state.task);
     buffer_append_text(text, state.consistent ? "\n" : ", stack could not be read consistently\n");
-    append_frames(page, thread->stack);
+    append_frames(page, page->dump->rounds[thread->round], thread->stack);
 }
 
 static void append_task(struct page *page, const struct dump_task *task)
@@ -89,7 +88,7 @@ static void append_task(struct page *page, const struct dump_task *task)
         append_quoted(text, " ", name ? profile_string(profile, *name, NULL) : NULL);
     }
     buffer_append_text(text, "\n");
-    append_frames(page, task->stack);
+    append_frames(page, profile, task->stack);
 }
 
 int dump_write_text(const struct dump *dump, bool with_source, FILE *out)

@@ -11,16 +11,16 @@ static bool is_marker(const struct profile *profile, uint32_t frame, const char 
            (!name || strcmp(profile_string(profile, function->name, NULL), name) == 0);
 }
 
-const uint32_t *dump_frames(const struct dump *dump, uint32_t stack, size_t *depth)
+const uint32_t *dump_frames(const struct profile *profile, uint32_t stack, size_t *depth)
 {
     const uint32_t *frames;
 
     *depth = 0;
     if (stack == NO_STACK)
         return NULL;
-    frames = profile_stack(dump->profile, stack, depth);
-    while (*depth && is_marker(dump->profile, frames[*depth - 1], NULL) &&
-           !is_marker(dump->profile, frames[*depth - 1], PROFILE_MARKER_UNKNOWN))
+    frames = profile_stack(profile, stack, depth);
+    while (*depth && is_marker(profile, frames[*depth - 1], NULL) &&
+           !is_marker(profile, frames[*depth - 1], PROFILE_MARKER_UNKNOWN))
         --*depth;
     return frames;
 }
@@ -36,18 +36,19 @@ struct thread_state thread_state_of(const struct dump *dump, const struct dump_t
         [REASON_RUNQUEUE] = {"runqueue", "waiting for a CPU"},
         [REASON_OTHER] = {"wait", "blocked"},
     };
+    const struct profile *profile = dump->rounds[thread->round];
     const struct sample_record *sample = &thread->sample;
     struct thread_state state = {.key = "unknown", .words = "not seen", .descriptor = -1};
     size_t depth;
-    const uint32_t *frames = dump_frames(dump, thread->stack, &depth);
+    const uint32_t *frames = dump_frames(profile, thread->stack, &depth);
 
     if (thread->stack == NO_STACK)
         return state;
     state.key = names[sample->reason][0];
     state.words = names[sample->reason][1];
-    state.name = profile_label(dump->profile, thread->labels, PROFILE_LABEL_THREAD);
-    state.task = profile_label(dump->profile, thread->labels, PROFILE_LABEL_TASK);
-    state.consistent = depth != 1 || !is_marker(dump->profile, frames[0], PROFILE_MARKER_UNKNOWN);
+    state.name = profile_label(profile, thread->labels, PROFILE_LABEL_THREAD);
+    state.task = profile_label(profile, thread->labels, PROFILE_LABEL_TASK);
+    state.consistent = depth != 1 || !is_marker(profile, frames[0], PROFILE_MARKER_UNKNOWN);
     state.holds_gil = sample->marks & MARK_HOLDS_GIL;
     state.collecting = sample->marks & MARK_COLLECTING;
     if (sample->reason == REASON_LOCK && sample->detail.object > 0)

@@ -17,4 +17,4 @@ struct thread_state {
 
 struct thread_state thread_state_of(const struct dump *dump, const struct dump_thread *thread);
 /* A stack, outermost frame first, without the markers that the state stands for. */
-const uint32_t *dump_frames(const struct dump *dump, uint32_t stack, size_t *depth);
+const uint32_t *dump_frames(const struct profile *profile, uint32_t stack, size_t *depth);

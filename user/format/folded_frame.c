@@ -122,6 +122,10 @@ bool folded_tag_parse(struct span text, struct folded_tag *tag)
         *tag = (struct folded_tag){.keys = {PROFILE_LABEL_CONTAINER}, .values = {text}};
         return true;
     }
+    if (span_take_prefix(&text, "[task:")) {
+        *tag = (struct folded_tag){.keys = {PROFILE_LABEL_TASK}, .values = {text}};
+        return true;
+    }
     if (!span_take_prefix(&text, "[thread:"))
         return false;
     tag->values[0] = span_split(&text, ':');

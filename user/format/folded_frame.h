@@ -21,7 +21,7 @@ struct folded_frame {
 struct folded_frame folded_frame_parse(struct span text);
 int folded_frame_add(struct profile *profile, const struct folded_frame *frame, uint32_t *id);
 
-/* A prefix of a line that names a thread or a container rather than code. */
+/* A prefix of a line that names a container, a thread or a task rather than code. */
 struct folded_tag {
     const char *keys[2]; /* of labels; the second may be NULL */
     struct span values[2];

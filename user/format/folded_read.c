@@ -56,7 +56,7 @@ struct reader {
 /* The labels at the start of a record. */
 struct root {
     bool has_process; /* its pid and command are in the reader */
-    struct folded_tag tags[2];
+    struct folded_tag tags[3];
     size_t tag_count;
 };
 

@@ -108,6 +108,7 @@ static void allow_for_early_3_7(struct python_layout *layout)
 
     if (layout->version >= 0x03070400)
         return;
+    layout->runtime_current_thread -= growth;
     layout->runtime_gil -= growth;
     layout->runtime_collecting -= growth;
 }

@@ -9,6 +9,7 @@
 #include "profile/callgraph.h"
 #include "profile/origin.h"
 #include "report/loops.h"
+#include "report/reason.h"
 #include "report/words.h"
 
 enum {
@@ -25,7 +26,7 @@ static int compare_rows(const void *left, const void *right, void *context)
                ?: COMPARE(b->self, a->self)
                ?: COMPARE(b->total, a->total)
                ?: function_compare(report->profile, a->function, b->function)
-               ?: COMPARE(a->line, b->line);
+               ?: COMPARE(a->line, b->line) ?: strcmp(a->reason ?: "", b->reason ?: "");
 }
 
 static void add_row(const struct report *report, struct report_table *table, struct report_row row)
@@ -40,62 +41,115 @@ static void rank(struct report *report, struct report_table *table)
     table->count = MIN(table->count, report->opts.limit);
 }
 
-/* Charges each sample to its innermost application line, keyed by function and line. */
-static int charge_application(const struct profile *profile, struct table *charges)
+/* Strings are interned, so equal reasons have one address. */
+struct charge_key {
+    uint32_t function;
+    uint32_t line;
+    const char *reason;
+};
+
+/* Amounts by struct charge_key. The first two hold only the samples that have a reason. */
+struct charges {
+    struct table functions;
+    struct table lines;
+    struct table application;
+};
+
+static int charge(struct table *table, struct charge_key key, uint64_t amount)
+{
+    uint64_t *sum = table_put(table, &key, sizeof(key));
+
+    if (sum)
+        *sum += amount;
+    return sum ? 0 : -ENOMEM;
+}
+
+static int charge_sample(struct charges *charges, const struct profile *profile,
+                         const struct profile_sample *sample, const bool *is_application)
+{
+    size_t level;
+    const uint32_t *frames = profile_stack(profile, sample->stack, &level);
+    const char *reason = stack_take_reason(profile, frames, &level);
+    uint64_t amount = amount_of(profile, sample);
+
+    if (reason) {
+        const struct profile_frame *leaf = profile_frame(profile, frames[level - 1]);
+        uint32_t first_line = profile_function(profile, leaf->function)->first_line;
+
+        if (charge(&charges->functions, (struct charge_key){leaf->function, first_line, reason},
+                   amount) ||
+            charge(&charges->lines, (struct charge_key){leaf->function, leaf->line, reason},
+                   amount))
+            return -ENOMEM;
+    }
+    while (level--) {
+        const struct profile_frame *frame = profile_frame(profile, frames[level]);
+
+        if (is_application[frame->function])
+            return charge(&charges->application,
+                          (struct charge_key){frame->function, frame->line, reason}, amount);
+    }
+    return 0;
+}
+
+static int charge_samples(struct charges *charges, const struct profile *profile)
 {
     bool *is_application = calloc(profile_function_count(profile) + 1, sizeof(bool));
     int err = is_application ? 0 : -ENOMEM;
 
     for (size_t id = 0; !err && id < profile_function_count(profile); id++)
         is_application[id] = place_of_function(profile, id).origin == ORIGIN_APPLICATION;
-    for (size_t i = 0; !err && i < profile_sample_count(profile); i++) {
-        const struct profile_sample *sample = profile_sample(profile, i);
-        size_t level;
-        const uint32_t *frames = profile_stack(profile, sample->stack, &level);
-
-        while (level--) {
-            const struct profile_frame *frame = profile_frame(profile, frames[level]);
-            const uint32_t key[] = {frame->function, frame->line};
-            uint64_t *charge;
-
-            if (!is_application[frame->function])
-                continue;
-            if ((charge = table_put(charges, key, sizeof(key))))
-                *charge += amount_of(profile, sample);
-            else
-                err = -ENOMEM;
-            break;
-        }
-    }
+    for (size_t i = 0; !err && i < profile_sample_count(profile); i++)
+        err = charge_sample(charges, profile, profile_sample(profile, i), is_application);
     free(is_application);
     return err;
 }
 
+/* With the rows that have a reason, and room for `more`. */
+static int start_table(const struct report *report, struct report_table *table,
+                       const struct table *charges, size_t more)
+{
+    table->rows = calloc(table_count(charges) + more + 1, sizeof(*table->rows));
+    if (!table->rows)
+        return -ENOMEM;
+    for (size_t i = 0; i < table_count(charges); i++) {
+        uint64_t amount = *(uint64_t *)table_value_at(charges, i);
+        struct charge_key key;
+
+        memcpy(&key, table_key_at(charges, i, NULL), sizeof(key));
+        if (key.reason)
+            add_row(report, table,
+                    (struct report_row){key.function, key.line, amount, amount, key.reason});
+    }
+    return 0;
+}
+
 static int fill_tables(struct report *report, const struct callgraph *graph,
-                       const struct table *charges)
+                       const struct charges *charges)
 {
     const struct profile *profile = report->profile;
 
-    report->functions.rows = calloc(graph->function_count + 1, sizeof(struct report_row));
-    report->lines.rows = calloc(graph->line_count + 1, sizeof(struct report_row));
-    report->application.rows = calloc(graph->line_count + 1, sizeof(struct report_row));
-    if (!report->functions.rows || !report->lines.rows || !report->application.rows)
+    if (start_table(report, &report->functions, &charges->functions, graph->function_count) ||
+        start_table(report, &report->lines, &charges->lines, graph->line_count) ||
+        start_table(report, &report->application, &charges->application, 0))
         return -ENOMEM;
     for (size_t id = 0; id < graph->function_count; id++)
-        add_row(report, &report->functions,
-                (struct report_row){id, profile_function(profile, id)->first_line,
-                                    cost_value(profile, graph->functions[id].self),
-                                    cost_value(profile, graph->functions[id].total)});
+        if (!function_is_reason(profile, id))
+            add_row(report, &report->functions,
+                    (struct report_row){id, profile_function(profile, id)->first_line,
+                                        cost_value(profile, graph->functions[id].self),
+                                        cost_value(profile, graph->functions[id].total), NULL});
     for (size_t i = 0; i < graph->line_count; i++) {
         const struct callgraph_line *line = &graph->lines[i];
         struct report_row row = {line->function, line->line, cost_value(profile, line->self),
-                                 cost_value(profile, line->total)};
-        const uint32_t key[] = {line->function, line->line};
-        const uint64_t *charge = table_get(charges, key, sizeof(key));
+                                 cost_value(profile, line->total), NULL};
+        const struct charge_key key = {line->function, line->line, NULL};
+        const uint64_t *amount = table_get(&charges->application, &key, sizeof(key));
 
-        add_row(report, &report->lines, row);
-        if (charge) {
-            row.self = *charge;
+        if (!function_is_reason(profile, line->function))
+            add_row(report, &report->lines, row);
+        if (amount) {
+            row.self = *amount;
             add_row(report, &report->application, row);
         }
     }
@@ -121,7 +175,7 @@ static int fill_blocked_loops(struct report *report, const struct callgraph *gra
         if (charge)
             add_row(report, table,
                     (struct report_row){line->function, line->line, *charge,
-                                        cost_value(report->profile, line->total)});
+                                        cost_value(report->profile, line->total), NULL});
     }
     if (!err)
         rank(report, table);
@@ -191,7 +245,7 @@ static int fill_callers(struct report *report)
 int report_build(struct report *report, const struct profile *profile,
                  const struct report_opts *opts)
 {
-    struct table charges = TABLE_OF(uint64_t);
+    struct charges charges = {TABLE_OF(uint64_t), TABLE_OF(uint64_t), TABLE_OF(uint64_t)};
     struct callgraph *graph = NULL;
     int err = callgraph_new(profile, CALLGRAPH_EDGES_NONE, &graph);
 
@@ -200,9 +254,11 @@ int report_build(struct report *report, const struct profile *profile,
         return err;
     report->total = cost_value(profile, graph->total);
     report->samples = graph->total.count;
-    err = charge_application(profile, &charges) ?: fill_tables(report, graph, &charges) ?: fill_blocked_loops(report, graph);
+    err = charge_samples(&charges, profile) ?: fill_tables(report, graph, &charges) ?: fill_blocked_loops(report, graph);
     callgraph_free(graph);
-    table_free(&charges);
+    table_free(&charges.functions);
+    table_free(&charges.lines);
+    table_free(&charges.application);
     return err ?: fill_groups(report) ?: fill_callers(report);
 }
 

@@ -17,6 +17,7 @@ struct report_row {
     uint32_t line; /* in a table of functions, the first line */
     uint64_t self;
     uint64_t total;
+    const char *reason; /* if the row is only of the time under this marker; else NULL */
 };
 
 struct report_table {

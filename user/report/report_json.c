@@ -55,6 +55,8 @@ static json_t *table_json(const struct report *report, const struct report_table
         json_t *object = place_json(report->profile, row->function, row->line);
 
         failed |= set_number(object, "self", row->self) || set_number(object, "total", row->total);
+        if (row->reason)
+            failed |= json_object_set_new(object, "reason", json_string(row->reason));
         if (table != &report->functions)
             failed |= set_source(object, report, row);
         failed |= json_array_append_new(rows, object);

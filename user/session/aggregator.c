@@ -319,6 +319,7 @@ int aggregator_add(struct aggregator *aggregator, const struct catalog *catalog,
     stats[STAT_NO_PYTHON] += !!(named.flaws & FLAW_NO_PYTHON);
     stats[STAT_UNKNOWN] += !!(named.flaws & FLAW_UNKNOWN);
     stats[STAT_LINELESS] += !!(named.flaws & FLAW_LINELESS);
+    stats[STAT_GC_UNPROVED] += !!(sample->marks & MARK_COLLECTOR_UNPROVED);
     stats[STAT_TRUNCATED] += !!(named.flaws & FLAW_TRUNCATED);
     return 0;
 }

@@ -9,9 +9,12 @@
 #include "proc/proc.h"
 #include "python/remote.h"
 #include "python/walker.h"
+#include "session/rota.h"
 
 /* The threads that are left over are counted as lost. */
 #define WALKING_LIMIT_NS (5 * NS_PER_SECOND)
+/* Meanwhile the ring fills, so walking and draining take turns. */
+#define TURN_NS (20 * NS_PER_MS)
 enum {
     MOST_STATES = 1 << 16,
     POINTER_BLOCK_SHIFT = 12,
@@ -35,9 +38,13 @@ struct sleepers {
     struct sleepers_opts opts;
     struct walker *walker;
     struct buffer census;
-    struct table verdicts; /* by process serial */
-    struct table walked;   /* by tid */
+    struct rota rota;
+    struct table verdicts;      /* by process serial */
+    struct table last_verdicts; /* during a tour: those of the one before */
+    struct table walked;        /* by tid */
     /* Of the process at hand. */
+    uint64_t process;
+    bool is_python;
     struct remote remote;
     struct table states; /* struct thread_memo by the block that its pthread_t is in */
 };
@@ -84,14 +91,33 @@ void sleepers_free(struct sleepers *sleepers)
     free(sleepers);
 }
 
+static const struct verdict *known_verdict(const struct sleepers *sleepers,
+                                           const struct sleeper *sleeper)
+{
+    const struct verdict *known =
+        table_get(&sleepers->verdicts, &sleeper->process, sizeof(sleeper->process))
+            ?: table_get(&sleepers->last_verdicts, &sleeper->process, sizeof(sleeper->process));
+
+    return known && known->executable_pages == sleeper->executable_pages ? known : NULL;
+}
+
+static void keep_verdict(struct sleepers *sleepers, const struct sleeper *sleeper,
+                         struct verdict verdict)
+{
+    struct verdict *kept =
+        table_put(&sleepers->verdicts, &sleeper->process, sizeof(sleeper->process));
+
+    if (kept)
+        *kept = verdict;
+}
+
 /* False if the answer may change although the process's code does not. */
 static bool judge(struct sleepers *sleepers, const struct sleeper *sleeper, struct verdict *verdict)
 {
-    const struct verdict *known =
-        table_get(&sleepers->verdicts, &sleeper->process, sizeof(sleeper->process));
+    const struct verdict *known = known_verdict(sleepers, sleeper);
     struct python_process found;
 
-    if (known && known->executable_pages == sleeper->executable_pages) {
+    if (known) {
         *verdict = *known;
         return true;
     }
@@ -173,15 +199,13 @@ static void list_states(struct sleepers *sleepers, uint64_t runtime)
 }
 
 /* False unless it is a Python. */
-static bool enter_process(struct sleepers *sleepers, const struct sleeper *sleeper,
-                          struct table *verdicts)
+static bool enter_process(struct sleepers *sleepers, const struct sleeper *sleeper)
 {
     struct walk *walk = walker_state(sleepers->walker);
-    struct verdict verdict, *kept;
+    struct verdict verdict;
 
-    if (judge(sleepers, sleeper, &verdict) &&
-        (kept = table_put(verdicts, &sleeper->process, sizeof(sleeper->process))))
-        *kept = verdict;
+    if (judge(sleepers, sleeper, &verdict))
+        keep_verdict(sleepers, sleeper, verdict);
     if (!verdict.layout)
         return false;
     walk->layout = *sampler_layout(sleepers->opts.sampler, verdict.layout);
@@ -241,36 +265,47 @@ static const struct sleeper *sleeper_at(const struct sleepers *sleepers, size_t 
     return index < sleepers->census.size / sizeof(*all) ? &all[index] : NULL;
 }
 
-static int by_process(const void *left, const void *right)
+static int visit(void *context, const struct sleeper *sleeper)
 {
-    return COMPARE(((const struct sleeper *)left)->process,
-                   ((const struct sleeper *)right)->process);
+    struct sleepers *sleepers = context;
+
+    if (sleepers->process != sleeper->process)
+        sleepers->is_python = enter_process(sleepers, sleeper);
+    sleepers->process = sleeper->process;
+    return sleepers->is_python ? walk_sleeper(sleepers, sleeper) : 0;
+}
+
+/* The epoch stays as it is, so the stacks that we have walked stay known. */
+static int drain(void *context)
+{
+    int err = sampler_drain(((struct sleepers *)context)->opts.sampler, TURN_NS);
+
+    return err == -EAGAIN ? 0 : err;
+}
+
+static void skip(void *context, const struct sleeper *sleeper)
+{
+    struct sleepers *sleepers = context;
+    const struct verdict *known = known_verdict(sleepers, sleeper);
+
+    sleepers->opts.stats->values[STAT_LOST_SLEEPERS] += !known || known->layout;
+    if (known)
+        keep_verdict(sleepers, sleeper, *known);
 }
 
 /* Verdicts on processes that have no sleeper are dropped, so they cannot pile up. */
 static int walk_all(struct sleepers *sleepers)
 {
-    uint64_t deadline_ns = clock_monotonic_ns() + WALKING_LIMIT_NS;
-    struct table verdicts = TABLE_OF(struct verdict);
-    const struct sleeper *sleeper;
-    bool is_python = false;
-    int err = 0;
+    const struct rota_opts opts = {WALKING_LIMIT_NS,   TURN_NS, visit, drain, skip,
+                                   clock_monotonic_ns, sleepers};
+    int err;
 
-    if (sleepers->census.size)
-        qsort(sleepers->census.data, sleepers->census.size / sizeof(*sleeper), sizeof(*sleeper),
-              by_process);
-    for (size_t i = 0; !err && (sleeper = sleeper_at(sleepers, i)); i++) {
-        if (clock_monotonic_ns() > deadline_ns) {
-            sleepers->opts.stats->values[STAT_LOST_SLEEPERS]++;
-            continue;
-        }
-        if (!i || sleeper[-1].process != sleeper->process)
-            is_python = enter_process(sleepers, sleeper, &verdicts);
-        if (is_python)
-            err = walk_sleeper(sleepers, sleeper);
-    }
-    table_free(&sleepers->verdicts);
-    sleepers->verdicts = verdicts;
+    sleepers->last_verdicts = sleepers->verdicts;
+    sleepers->verdicts = TABLE_OF(struct verdict);
+    sleepers->process = 0;
+    err = rota_tour(&sleepers->rota, &opts, (void *)sleepers->census.data,
+                    sleepers->census.size / sizeof(struct sleeper));
+    table_free(&sleepers->last_verdicts);
     return err;
 }
 

@@ -11,6 +11,7 @@
     X(NO_PYTHON, "samples_no_python")                \
     X(UNKNOWN, "samples_with_unknown_frames")        \
     X(LINELESS, "samples_with_unread_lines")         \
+    X(GC_UNPROVED, "samples_gc_unproved")            \
     X(TRUNCATED, "samples_truncated")                \
     X(LOST_BAD_RECORD, "lost_bad_record")            \
     X(LOST_PROFILE_FULL, "lost_profile_full")        \

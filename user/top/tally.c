@@ -7,6 +7,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "report/reason.h"
 #include "report/words.h"
 
 /* A key is this, then the row's name. */
@@ -24,7 +25,7 @@ struct frame_rows {
 struct adder {
     struct tally *tally;
     const struct profile *window;
-    struct table frames; /* of struct frame_rows, by process and frame */
+    struct table frames; /* of struct frame_rows, by process, frame and reason */
     struct buffer name;
     struct buffer key;
 };
@@ -76,10 +77,11 @@ static void charge(struct tally *tally, size_t index, uint64_t weight_ns, bool i
     row->last_sample = tally->sample_serial;
 }
 
-static const struct frame_rows *rows_of_frame(struct adder *adder, uint64_t process, uint32_t id)
+static const struct frame_rows *rows_of_frame(struct adder *adder, uint64_t process, uint32_t id,
+                                              const char *reason)
 {
     const struct profile_frame *frame = profile_frame(adder->window, id);
-    const uint64_t key[] = {process, id};
+    const uint64_t key[] = {process, id, (uintptr_t)reason};
     struct frame_rows *rows = table_put(&adder->frames, key, sizeof(key));
 
     for (; rows && rows->count < ARRAY_SIZE(rows->indexes); rows->count++) {
@@ -91,6 +93,8 @@ static const struct frame_rows *rows_of_frame(struct adder *adder, uint64_t proc
         uint32_t first_line = profile_function(adder->window, frame->function)->first_line;
 
         buffer_clear(&adder->name);
+        if (reason)
+            buffer_printf(&adder->name, "%s ", reason);
         words_function(&adder->name, adder->window, frame->function,
                        row.kind == TALLY_LINE ? frame->line : first_line);
         row.name = buffer_text(&adder->name);
@@ -121,10 +125,19 @@ static int add_process(struct adder *adder, const struct profile_sample *sample,
     return 0;
 }
 
+static int charge_frame(struct adder *adder, const struct frame_rows *rows,
+                        const struct profile_sample *sample, bool is_running)
+{
+    for (size_t i = 0; rows && i < rows->count; i++)
+        charge(adder->tally, rows->indexes[i], sample->weight_ns, is_running);
+    return rows ? 0 : -ENOMEM;
+}
+
 static int add_sample(struct adder *adder, const struct profile_sample *sample)
 {
     size_t depth;
     const uint32_t *frames = profile_stack(adder->window, sample->stack, &depth);
+    const char *reason = stack_take_reason(adder->window, frames, &depth);
     struct tally *tally = adder->tally;
     uint64_t process;
 
@@ -133,15 +146,14 @@ static int add_sample(struct adder *adder, const struct profile_sample *sample)
     tally->pending.weight_ns += sample->weight_ns;
     if (add_process(adder, sample, &process))
         return -ENOMEM;
-    for (size_t level = 0; level < depth; level++) {
-        const struct frame_rows *rows = rows_of_frame(adder, process, frames[level]);
-
-        if (!rows)
+    for (size_t level = 0; level < depth; level++)
+        if (charge_frame(adder, rows_of_frame(adder, process, frames[level], NULL), sample,
+                         level == depth - 1 && !reason))
             return -ENOMEM;
-        for (size_t i = 0; i < rows->count; i++)
-            charge(tally, rows->indexes[i], sample->weight_ns, level == depth - 1);
-    }
-    return 0;
+    if (!reason)
+        return 0;
+    return charge_frame(adder, rows_of_frame(adder, process, frames[depth - 1], reason), sample,
+                        true);
 }
 
 /* What is running now comes first, or a newcomer could never displace what has long stopped. */

@@ -87,6 +87,22 @@ static void reads_py_spy(void **state)
     assert_reads_as("f (my%20app/50%.py:1) 1\n", "f (my%2520app/50%25.py:1) 1\n", NULL);
 }
 
+static void reads_a_task_as_a_label(void **state)
+{
+    const char *text = MARKER("[container:c]") ";" MARKER("[thread:6:t]") ";" MARKER(
+        "[task:a%20b:]]") ";f (a.py:2) 3\n";
+    struct profile *profile = fixture_read(text, 0);
+    const struct profile_sample *sample = profile_sample(profile, 0);
+    size_t depth;
+
+    (void)state;
+    profile_stack(profile, sample->stack, &depth);
+    assert_int_equal(depth, 1);
+    assert_string_equal(profile_label(profile, sample->labels, PROFILE_LABEL_TASK), "a b:]");
+    fixture_assert_folded(profile, text);
+    profile_free(profile);
+}
+
 static void reads_tachyon(void **state)
 {
     (void)state;
@@ -204,6 +220,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layout_changes_nothing),
         cmocka_unit_test(reads_py_spy),
+        cmocka_unit_test(reads_a_task_as_a_label),
         cmocka_unit_test(reads_tachyon),
         cmocka_unit_test(reads_austin_as_microseconds),
         cmocka_unit_test(recovers_newlines_in_a_command),
