@@ -26,6 +26,8 @@ struct process {
     __u64 next_request_ns;
     __u64 gil; /* these two in gil mode only */
     __u64 gil_queue;
+    __u32 emitted; /* bytes put in the ring, halved each second */
+    __u32 emitted_second;
     __u32 knowledge;
     __u32 pid; /* in our namespace; 0 if outside it */
     __u32 missed;
@@ -110,8 +112,15 @@ INLINE long env_read(struct walk *walk, void *to, __u64 size, __u64 address)
 /* Waking the reader costs more than a sample, so it is left to its timer unless there is need. */
 INLINE long env_emit(struct walk *walk, void *record, __u64 size, bool wake)
 {
-    (void)walk;
-    wake = wake || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= settings.wake_bytes;
+    __u64 used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+
+    if (walk) {
+        /* Half of the ring is kept from a process that has had much of it lately. */
+        if (walk->greedy && size > sizeof(walk->sample) && used >= 2 * settings.wake_bytes)
+            return -EBUSY;
+        walk->emitted += size;
+    }
+    wake = wake || used >= settings.wake_bytes;
     return bpf_ringbuf_output(&ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 

@@ -11,6 +11,7 @@ enum {
     BYSTANDERS = 256,
     CACHE_LINE = 64,
     USUAL_DEPTH = 48,
+    SECOND_SHIFT = 30,
     LONGEST_REST_NS = 1000 * 1000,
 };
 
@@ -177,7 +178,14 @@ INLINE void sample_within_budget(struct walk *walk, struct process *process)
         walk->counters[COUNT_LOST_OVERLOAD]++;
         return;
     }
+    if (process->emitted_second != (__u32)(walk->target.now_ns >> SECOND_SHIFT))
+        process->emitted /= 2;
+    process->emitted_second = walk->target.now_ns >> SECOND_SHIFT;
+    walk->emitted = process->emitted;
+    walk->greedy = walk->emitted > settings.wake_bytes;
     sample_python(walk, process);
+    process->emitted = walk->emitted;
+    walk->greedy = false;
     spent = bpf_ktime_get_ns() - walk->target.now_ns;
     walk->counters[COUNT_KERNEL_NS] += spent;
     walk->rest_until_ns =

@@ -9,6 +9,7 @@
 enum {
     SEND_BUDGET = 128 * 1024,
     SEND_COST_PER_CODE = 1024,
+    SEND_COST_PER_FRAME = 112, /* a deep stack has used up most of the time already */
 };
 
 /* From the outermost frame inwards, so the id so far is the id of a frame's callers. */
@@ -117,7 +118,7 @@ STEP int stack_send(struct walk *walk)
 
     if (!walk)
         return WALK_FAULT;
-    walk->send_budget = 0;
+    walk->send_budget = walk->stack.depth * SEND_COST_PER_FRAME;
     walk->stack_sent = true;
     env_loop(walk, walk->stack.depth, send_step);
     if (walk->result != WALK_OK)

@@ -162,6 +162,8 @@ struct walk {
     __u64 gil;
     bool holds_gil;
     bool urgent; /* wake the reader for this sample */
+    bool greedy; /* the process has lately put much in the ring */
+    __u32 emitted;
 
     __u32 result;
     __u64 fault_address;

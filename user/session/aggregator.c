@@ -41,6 +41,9 @@ struct aggregator {
     struct table stacks; /* struct named_stack by stack id and leaf offset */
     struct table labels; /* label set by struct label_key */
     struct thread_names thread_names;
+    struct table shares; /* bytes by process */
+    uint64_t last_grower;
+    size_t shared_bytes;
 };
 
 /* A stack being built from the leaf outwards, so from the end of `frames`. */
@@ -62,6 +65,7 @@ int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out)
     aggregator->opts = *opts;
     aggregator->stacks = TABLE_OF(struct named_stack);
     aggregator->labels = TABLE_OF(uint32_t);
+    aggregator->shares = TABLE_OF(size_t);
     *out = aggregator;
     return 0;
 }
@@ -73,6 +77,7 @@ void aggregator_free(struct aggregator *aggregator)
     profile_free(aggregator->profile);
     table_free(&aggregator->stacks);
     table_free(&aggregator->labels);
+    table_free(&aggregator->shares);
     thread_names_free(&aggregator->thread_names);
     free(aggregator);
 }
@@ -163,11 +168,22 @@ static int name_stack(struct profile *profile, const struct catalog *catalog,
                                     naming.depth, &named->id) ?: marks_append(profile, catalog, sample, &named->id);
 }
 
-static bool is_full(const struct aggregator *aggregator)
+/* Asked before each addition. The last quarter is kept from processes that have had much. */
+static bool is_full(struct aggregator *aggregator, const struct sample_record *sample)
 {
-    return profile_bytes(aggregator->profile) + table_bytes(&aggregator->stacks) +
-               table_bytes(&aggregator->labels) >
-           aggregator->opts.limit_bytes;
+    size_t limit = aggregator->opts.limit_bytes, *share;
+    size_t bytes = profile_bytes(aggregator->profile) + table_bytes(&aggregator->stacks) +
+                   table_bytes(&aggregator->labels) + table_bytes(&aggregator->shares);
+
+    if (bytes > limit)
+        return true;
+    share = table_put(&aggregator->shares, &aggregator->last_grower, sizeof(uint64_t));
+    if (share)
+        *share += bytes - MIN(bytes, aggregator->shared_bytes);
+    aggregator->shared_bytes = bytes;
+    aggregator->last_grower = sample->head.process;
+    share = table_get(&aggregator->shares, &sample->head.process, sizeof(uint64_t));
+    return bytes > limit / 4 * 3 && share && *share > limit / 4;
 }
 
 static int find_stack(struct aggregator *aggregator, const struct catalog *catalog,
@@ -184,7 +200,7 @@ static int find_stack(struct aggregator *aggregator, const struct catalog *catal
         *named = *known;
         return 0;
     }
-    if (is_full(aggregator))
+    if (is_full(aggregator, sample))
         return -ENOSPC;
     err = name_stack(aggregator->profile, catalog, sample, named);
     /* What is missing now may yet arrive. */
@@ -257,7 +273,7 @@ static int add_task_label(struct aggregator *aggregator, const struct sample_rec
 
     if (!(sample->marks & MARK_TASK))
         return 0;
-    if (is_full(aggregator))
+    if (is_full(aggregator, sample))
         return -ENOSPC;
     python_task_name(&name, &sample->detail.task);
     err = profile_set_label(aggregator->profile, labels, PROFILE_LABEL_TASK, buffer_text(&name));
@@ -281,7 +297,7 @@ static int find_labels(struct aggregator *aggregator, const struct catalog_proce
         *labels = *known;
         return 0;
     }
-    if (is_full(aggregator))
+    if (is_full(aggregator, sample))
         return -ENOSPC;
     if (make_labels(aggregator->profile, process, &key, labels) ||
         (aggregator->opts.owners && add_owners(aggregator->profile, process, labels)) ||
@@ -334,5 +350,7 @@ int aggregator_take(struct aggregator *aggregator, struct profile **out)
     aggregator->profile = next;
     table_free(&aggregator->stacks);
     table_free(&aggregator->labels);
+    table_free(&aggregator->shares);
+    aggregator->shared_bytes = 0;
     return 0;
 }

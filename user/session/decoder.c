@@ -5,10 +5,15 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/ration.h"
 #include "python/walker.h"
 
 enum {
-    FETCHES_A_CODE = 2
+    FETCHES_A_CODE = 2,
+    /* A process's ration of fetching, in bytes. Each fetch counts as some, for its time. */
+    FETCH_COST = 4096,
+    FETCH_BURST = 32 << 20,
+    FETCH_A_SECOND = 2 << 20,
 };
 /* Long enough for every sample that read the old epoch to reach the ring. */
 #define EPOCH_OVERLAP_NS (100 * NS_PER_MS)
@@ -21,12 +26,15 @@ struct decoder {
     uint64_t epoch_start_ns;
     struct walker *walker;
     pid_t fetching_from;
+    size_t fetched_bytes;
+    struct ration fetches;
 };
 
 static int read_for_walker(void *context, uint64_t address, void *to, size_t size)
 {
-    const struct decoder *decoder = context;
+    struct decoder *decoder = context;
 
+    decoder->fetched_bytes += size;
     return decoder->opts.read(decoder->opts.context, decoder->fetching_from, address, to, size);
 }
 
@@ -38,6 +46,8 @@ int decoder_new(const struct decoder_opts *opts, struct decoder **out)
     if (!decoder)
         return -ENOMEM;
     decoder->opts = *opts;
+    decoder->fetches.burst = FETCH_BURST;
+    decoder->fetches.per_second = FETCH_A_SECOND;
     catalog_init(&decoder->catalogs[0]);
     catalog_init(&decoder->catalogs[1]);
     if (aggregator_new(&opts->aggregator, &decoder->aggregator) ||
@@ -80,13 +90,23 @@ static void fetch_missing_code(struct decoder *decoder, struct catalog *catalog,
 
     decoder->fetching_from = process->pid;
     walker_state(decoder->walker)->layout = *process->layout;
-    for (size_t i = 0; i < stack->depth && has_room(decoder, catalog); i++) {
+    for (size_t i = 0; i < stack->depth; i++) {
         struct catalog_code *entry = catalog_code_at(catalog, stack->frames[i].code);
+        uint64_t now_ns;
+        int err;
 
         if (entry->code.complete || entry->fetches >= FETCHES_A_CODE)
             continue;
+        now_ns = clock_monotonic_ns();
+        /* The rest of the room is kept for what the ring brings from other processes. */
+        if (catalog_bytes(catalog) > 2 * decoder->opts.catalog_limit_bytes ||
+            ration_is_spent(&decoder->fetches, record->head.process, now_ns))
+            return;
         entry->fetches++;
-        if (walker_fetch_code(decoder->walker, record, &record->frames[i], &entry->code)) {
+        decoder->fetched_bytes = FETCH_COST;
+        err = walker_fetch_code(decoder->walker, record, &record->frames[i], &entry->code);
+        ration_take(&decoder->fetches, record->head.process, decoder->fetched_bytes, now_ns);
+        if (err) {
             stats(decoder)[STAT_CODES_STALE]++;
             continue;
         }
