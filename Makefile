@@ -95,5 +95,6 @@ clean:
 	$(RM) -r $(BUILD)
 
 include tests/checks.mk
+include tests/bench/bench.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -24,5 +24,9 @@ def catalogue(request):
     return HttpResponse(Engine().from_string(PAGE).render(Context({"items": items})))
 
 
-urlpatterns = [path("catalogue", catalogue)]
+def shelf(request):
+    return HttpResponse(Engine().from_string(PAGE).render(Context({"items": range(100)})))
+
+
+urlpatterns = [path("catalogue", catalogue), path("shelf", shelf)]
 application = get_wsgi_application()

@@ -1,0 +1,17 @@
+# Measurements, which need root and an idle machine. docs/performance.md explains them.
+BENCHES ?= cost accuracy django limits
+MINUTES ?= 20
+
+.PHONY: bench soak
+
+bench soak: export PYBPFPROF_BUILD = $(BUILD)
+
+bench:
+	$(Q)$(NEED) build test
+	$(Q)$(AS_CALLER) $(MAKE) $(SUBMAKE_FLAGS) all
+	$(Q)for bench in $(BENCHES); do tests/bench/$$bench || exit; done
+
+soak:
+	$(Q)$(NEED) build test
+	$(Q)$(AS_CALLER) $(MAKE) $(SUBMAKE_FLAGS) all
+	$(Q)tests/bench/soak --minutes $(MINUTES)
