@@ -104,9 +104,10 @@ def test_an_interpreter_on_a_slow_file_system_is_found_when_it_answers(lab, any_
 
 
 def test_a_python_that_maps_a_stalled_file_is_still_profiled(lab, any_python):
-    program = "import mmap,runpy,sys;f=open(sys.argv.pop());m=mmap.mmap(f.fileno(),99,2,5);"
+    program = "import mmap,runpy,sys;f=open(sys.argv.pop());m=mmap.mmap(f.fileno(),0,2,5);"
     program += "sys.argv.pop(0);runpy.run_path(sys.argv[0],run_name='__main__')"
-    with StallingFile(lab, shutil.which("true"), "open") as file:
+    # A large file is mapped below libpython, and so comes first in the list.
+    with StallingFile(lab, any_python.path, "open") as file:
         command = launcher(any_python), "-c", program, WORKLOADS / "spin.py", file.path
         target = lab.start(*command, env=environment(any_python))
         file.switch("stalling")
@@ -193,7 +194,7 @@ def test_forged_interpreters_cannot_fill_the_table_of_layouts(lab, any_python):
     wait_for_cpu([newcomer.pid], 0.6)
     result = profiler.stop()
     assert_spinning(result.of(newcomer.pid), share=0.8)
-    assert result.stats["binaries_python"] > 2
+    assert 2 < result.stats["binaries_python"] < 20
 
 
 def survivors(objects):
