@@ -11,7 +11,7 @@ PROTOC_C ?= protoc-c
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-LIBRARIES := libbpf libelf zlib jansson libprotobuf-c ncursesw libcurl libmicrohttpd
+LIBRARIES := libbpf libelf zlib jansson libprotobuf-c ncursesw libcurl libmicrohttpd libdw liblzma
 ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine 2>/dev/null)),arm64,x86)
 WARNINGS := -Wall -Wextra $(if $(CI),-Werror)
 USER_FLAGS = -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DPYBPFPROF_VERSION='"$(VERSION)"' \
@@ -19,7 +19,7 @@ USER_FLAGS = -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DPYBPFPROF_VERSION='"$(VERSIO
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -D__TARGET_ARCH_$(ARCH) -I.
 HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
-LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
+LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lm
 
 SCHEMAS := $(wildcard user/*/*.proto)
 MESSAGES := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(notdir $(SCHEMAS)))

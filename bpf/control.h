@@ -18,6 +18,8 @@ enum walk_feature {
     FEATURE_GENERATION = 1 << 2,
     FEATURE_CACHE = 1 << 3,
     FEATURE_ALL = (1 << 4) - 1,
+    /* No fast path: note where the interpreter was entered. The frame cache must be off. */
+    FEATURE_ENTRIES = 1 << 4,
 };
 
 enum selection {
@@ -104,4 +106,11 @@ struct identity_query {
     __s64 fd;
     struct file_key opened;
     struct file_key mapped; /* on overlayfs, the file in the layer below */
+};
+
+/* The questions that user space puts to the programs that it runs itself. */
+struct native_query {
+    __u64 address; /* of kernel code to name, or of the one mapping to list */
+    __u32 slot;    /* the unwinding to use */
+    char name[512];
 };

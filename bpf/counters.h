@@ -47,3 +47,9 @@ enum walk_result {
 enum counter {
     WALK_RESULTS(AS_COUNTER) OTHER_COUNTERS(AS_COUNTER) COUNTER_COUNT
 };
+
+/* The walk did not fail: the thread runs no Python. */
+static inline int walk_found_no_python(unsigned result)
+{
+    return result == WALK_NO_RUNTIME || result == WALK_NO_THREAD_STATE || result == WALK_NO_FRAMES;
+}

@@ -1,5 +1,6 @@
 /* The entry points. They share one object because they share its maps. */
 #include "bpf/kernel/wait.h"
+#include "bpf/native/finish.h"
 
 /* bpf_probe_read_user and others need a GPL-compatible licence. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -7,11 +8,11 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 SEC("perf_event")
 int on_tick(void *context)
 {
-    (void)context;
     if (settings.mode == MODE_CPU)
         sample_current_task();
     else
         tick_beside_waits();
+    finish_sample(context, false);
     return 0;
 }
 
@@ -30,8 +31,8 @@ SEC("raw_tp/irq_work_entry")
 #endif
 int on_bell(void *context)
 {
-    (void)context;
     answer_bell();
+    finish_sample(context, true);
     return 0;
 }
 
@@ -159,5 +160,56 @@ int identify(void *context)
     if (mapping_find(identity_query.address, &mapping))
         return 1;
     identity_query.mapped = mapping.key;
+    return 0;
+}
+
+/* The rest serve native and kernel frames. User space runs each iterator on one thread. */
+SEC("iter.s/task")
+int unwind_blocked(struct bpf_iter__task *context)
+{
+    __u32 slot = native_query.slot, epoch = control.epoch;
+    struct unwinding *state = bpf_map_lookup_elem(&unwindings, &slot);
+    struct task_struct *task = context->task;
+
+    if (!task || !state || !task->mm)
+        return 0;
+    state->in_use = true;
+    if (settings.detail & DETAIL_KERNEL)
+        kernel_stack_identify(
+            state,
+            bpf_get_task_stack(task, state->kernel.addresses, sizeof(state->kernel.addresses), 0),
+            epoch);
+    if (settings.detail & DETAIL_NATIVE)
+        unwind(state, task, true, epoch);
+    state->in_use = false;
+    return 0;
+}
+
+SEC("iter/task_vma")
+int list_code(struct bpf_iter__task_vma *context)
+{
+    struct vm_area_struct *vma = context->vma;
+    struct task_struct *task = context->task;
+    struct code_mapping mapping = {0};
+
+    if (!task || !vma ||
+        !(native_query.address ? vma->vm_start == native_query.address : vma->vm_flags & VM_EXEC) ||
+        !vma_identify(vma, &mapping))
+        return 0;
+    mapping.process = task_process_serial(task);
+    vma_name(vma, &mapping);
+    bpf_seq_write(context->meta->seq, &mapping, sizeof(mapping));
+    return 0;
+}
+
+/* The kernel knows the extent of each symbol, and which modules are loaded now. */
+SEC("raw_tp")
+int name_kernel_code(void *context)
+{
+    static const char format[] = "%ps";
+    __u64 address = native_query.address;
+
+    (void)context;
+    bpf_snprintf(native_query.name, sizeof(native_query.name), format, &address, sizeof(address));
     return 0;
 }

@@ -21,6 +21,9 @@ enum record_type {
     RECORD_STACK,
     RECORD_CODE,
     RECORD_PROCESS,
+    RECORD_NATIVE,
+    RECORD_KERNEL,
+    RECORD_WANT,
     RECORD_WAKE,
     RECORD_INSPECT,
     RECORD_TOUCH,
@@ -68,6 +71,9 @@ enum detail {
     DETAIL_THREAD = 1 << 0,
     DETAIL_TASK = 1 << 1,
     DETAIL_STATE = 1 << 2,
+    DETAIL_NATIVE = 1 << 3,
+    DETAIL_KERNEL = 1 << 4,
+    DETAIL_BELOW_PYTHON = DETAIL_NATIVE | DETAIL_KERNEL,
 };
 
 struct task_label {
@@ -83,6 +89,9 @@ struct sample_detail {
     __u64 pthread;
     __s64 object;           /* see stop_object() */
     struct task_label task; /* with MARK_TASK */
+    __u64 native_stack;     /* these two are ids, or 0 */
+    __u64 kernel_stack;
+    __u64 native_offset; /* of the leaf */
 };
 
 struct sample_record {

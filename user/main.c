@@ -4,15 +4,18 @@
 
 #include "base/log.h"
 #include "cli/cli.h"
+#include "native/reader.h"
 #include "proc/errand.h"
 
 static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"record", record_main},   {"top", top_main},       {"agent", agent_main},
-    {"doctor", doctor_main},   {"report", report_main}, {"diff", diff_main},
-    {"convert", convert_main}, {"dump", dump_main},     {NULL, NULL},
+    {"record", record_main},       {"top", top_main},
+    {"agent", agent_main},         {"doctor", doctor_main},
+    {"report", report_main},       {"diff", diff_main},
+    {"convert", convert_main},     {"dump", dump_main},
+    {READER_COMMAND, reader_main}, {NULL, NULL},
 };
 
 int main(int argc, char **argv)

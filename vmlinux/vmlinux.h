@@ -74,8 +74,8 @@ struct thread_struct {
 };
 #else
 struct pt_regs {
-    unsigned long di;
-    unsigned long si;
+    unsigned long ax, bx, cx, dx, si, di, bp;
+    unsigned long r8, r9, r10, r11, r12, r13, r14, r15;
     unsigned long orig_ax;
     unsigned long ip;
     unsigned long sp;
@@ -122,7 +122,20 @@ struct inode___before_6_7 {
     struct timespec64 i_mtime;
 };
 
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct qstr d_name;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
 struct file {
+    struct path f_path;
     struct inode *f_inode;
 };
 
@@ -136,12 +149,25 @@ struct files_struct {
 
 struct vm_area_struct {
     unsigned long vm_start;
+    unsigned long vm_end;
+    struct mm_struct *vm_mm;
     unsigned long vm_flags;
     unsigned long vm_pgoff;
     struct file *vm_file;
 };
 
+struct maple_tree {
+    void *ma_root;
+};
+
+typedef struct {
+    void *vdso;
+} mm_context_t;
+
 struct mm_struct {
+    struct maple_tree mm_mt;
+    mm_context_t context;
+    unsigned long start_stack;
     unsigned long exec_vm;
     unsigned long start_code;
     unsigned long arg_start;
@@ -217,6 +243,12 @@ struct bpf_iter_meta {
 struct bpf_iter__task {
     struct bpf_iter_meta *meta;
     struct task_struct *task;
+};
+
+struct bpf_iter__task_vma {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+    struct vm_area_struct *vma;
 };
 
 #pragma clang attribute pop

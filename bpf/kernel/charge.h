@@ -38,7 +38,7 @@ INLINE __u64 gil_queue_waited_ns(__u64 clock_before, __u64 clock)
     return ticks > 0 ? (__u64)ticks << QUEUE_TIME_SHIFT : 0;
 }
 
-STEP int charge(struct walk *walk, __u64 weight_ns, int reason)
+STEP int charge_send(struct walk *walk, __u64 weight_ns, int reason)
 {
     struct sample_record *sample;
     __u64 result;
@@ -57,6 +57,16 @@ STEP int charge(struct walk *walk, __u64 weight_ns, int reason)
     OPAQUE(result);
     if (result < WALK_RESULT_COUNT)
         walk->counters[result]++;
+    return 0;
+}
+
+/* With native or kernel frames, finish_sample() sends it. */
+INLINE int charge(struct walk *walk, __u64 weight_ns, int reason)
+{
+    if (!(settings.detail & DETAIL_BELOW_PYTHON))
+        return charge_send(walk, weight_ns, reason);
+    if (weight_ns)
+        walk->held[walk->held_count++ % MOST_CHARGES] = (struct held_charge){weight_ns, reason};
     return 0;
 }
 

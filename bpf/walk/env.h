@@ -10,9 +10,11 @@
 /* A global function, which the verifier checks once and not at every call. Pointers may be null. */
 #define STEP __attribute__((noinline))
 #define ROLLED _Pragma("nounroll")
+#define WANTS_ENTRIES(walk) (settings.features & FEATURE_ENTRIES)
 #else
 #define STEP static __attribute__((unused))
 #define ROLLED
+#define WANTS_ENTRIES(walk) ((walk)->target.features & FEATURE_ENTRIES)
 #endif
 #define INLINE static inline __attribute__((always_inline))
 /* Keeps the compiler from moving a bounds check away from the register that the verifier tracks. */

@@ -77,6 +77,15 @@ STEP int chunk_descend(struct walk *walk)
     return true;
 }
 
+/* Tells the native walk which of its frames runs the Python frames so far. */
+INLINE void note_entry(struct walk *walk, __u64 address, __u32 depth)
+{
+    __u64 count = walk->entries.count;
+
+    walk->entries.at[count % MAX_ENTRIES] = (struct entry){address, depth};
+    walk->entries.count = count + (count < MAX_ENTRIES - 1);
+}
+
 /* Entry frames live on the C stack, so each lies above the last. */
 INLINE long step_over_entry(struct walk *walk, __u64 address)
 {
@@ -92,6 +101,8 @@ INLINE long step_over_entry(struct walk *walk, __u64 address)
     if (address <= cursor->last_entry)
         return walk_fail(walk, WALK_TORN);
     cursor->last_entry = address;
+    if (WANTS_ENTRIES(walk))
+        note_entry(walk, address, walk->stack.depth);
     return LOOP_NEXT;
 }
 
@@ -160,6 +171,10 @@ INLINE bool entry_flag_fits(struct walk *walk, const __u8 *frame, __u64 previous
     struct frame_cursor *cursor = &walk->cursor;
 
     cursor->after_entry = FRAME_FIELD(__u8, walk, frame, frame_is_entry);
+    if (WANTS_ENTRIES(walk) && cursor->after_entry) {
+        note_entry(walk, cursor->cframe, walk->stack.depth + 1);
+        cursor->cframe = target_word(walk, cursor->cframe + walk->layout.cframe_previous);
+    }
     if (!cursor->after_entry || cursor->checked_entry)
         return true;
     cursor->checked_entry = true;
@@ -262,7 +277,10 @@ STEP int frames_walk(struct walk *walk)
         __u64 outer = target_word(walk, cframe + walk->layout.cframe_previous);
 
         walk->cursor.first_entry_caller = target_word(walk, outer + walk->layout.cframe_frame);
+        walk->cursor.cframe = cframe;
     }
+    if (WANTS_ENTRIES(walk))
+        walk->entries.count = 0;
     walk->stack.depth = 0;
     walk->stack.flags &= STACK_BY_SERIAL;
     walk->anchor.hit = false;

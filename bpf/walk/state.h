@@ -15,6 +15,8 @@ enum {
     CACHE_LEVELS = 16,
     SENT_WAYS = 4,
     PAGE_HINTS = 4096,
+    MAX_ENTRIES = 512,
+    MOST_CHARGES = 2,
 };
 
 /* What the caller knows of the thread to be walked. */
@@ -88,6 +90,7 @@ struct frame_cursor {
     __u64 cycle_mark;
     __u64 raw_hash;
     __u64 first_entry_caller;
+    __u64 cframe;
     __u32 loose_count;
     bool after_entry;
     bool checked_entry;
@@ -150,6 +153,22 @@ struct wake {
     __u64 repaid_at_ns;
 };
 
+/* On 3.11+, each call from C into the interpreter leaves a structure on the C stack. */
+struct entry {
+    __u64 address;
+    __u64 depth; /* the Python frames that run in that call, or deeper */
+};
+
+struct entries {
+    __u64 count;
+    struct entry at[MAX_ENTRIES]; /* innermost first */
+};
+
+struct held_charge {
+    __u64 weight_ns;
+    __u64 reason;
+};
+
 /* Too large for a BPF stack, so there is one for each CPU. */
 struct walk {
     __u64 counters[COUNTER_COUNT]; /* first, where user space maps them */
@@ -201,6 +220,11 @@ struct walk {
         struct process_record process_record;
     };
     struct stack_record stack;
+
+    /* Only for native and kernel frames. */
+    __u64 held_count;
+    struct held_charge held[MOST_CHARGES];
+    struct entries entries;
 };
 
 /* `check` is the key xor the value, so a slot that two CPUs wrote at once matches no key. */

@@ -11,6 +11,7 @@
 enum {
     MAX_RATE_HZ = 20000,
     MIN_RING_BYTES = 4096,
+    MAX_NATIVE_MIB = 2048,
     MAX_RING_BYTES = 1 << 30
 };
 
@@ -99,6 +100,20 @@ static int set_mode(struct session_opts *opts, const char *name)
     return -EINVAL;
 }
 
+/* The agent's environment gives a switch a value too. */
+static int set_native(struct session_opts *opts, const char *value)
+{
+    bool off = value && (strcmp(value, "0") == 0 || strcasecmp(value, "false") == 0);
+
+    opts->native = !off;
+    opts->native_plumbing = value && strcmp(value, "all") == 0;
+    if (!value || off || opts->native_plumbing || strcmp(value, "1") == 0 ||
+        strcasecmp(value, "true") == 0)
+        return 0;
+    log_error("--native: '%s' will not do; give --native or --native=all", value);
+    return -EINVAL;
+}
+
 static int parse_number(const char *flag, const char *text, unsigned min, unsigned max,
                         uint64_t *number)
 {
@@ -126,6 +141,15 @@ int target_flag(struct session_opts *opts, int flag, const char *value)
         return set_mode(opts, value);
     case FLAG_TASKS:
         opts->tasks = true;
+        break;
+    case FLAG_NATIVE:
+        return set_native(opts, value);
+    case FLAG_NATIVE_MEMORY:
+        err = parse_number("--native-memory", value, 1, MAX_NATIVE_MIB, &number);
+        opts->native_limit_bytes = number << 20;
+        break;
+    case FLAG_KERNEL:
+        opts->kernel = true;
         break;
     case FLAG_WITHOUT:
         return each_item(opts, value, switch_off);

@@ -9,6 +9,9 @@ enum {
     FLAG_NO_CHILDREN,
     FLAG_MODE,
     FLAG_TASKS,
+    FLAG_NATIVE,
+    FLAG_NATIVE_MEMORY,
+    FLAG_KERNEL,
     FLAG_READ_ONLY,
     FLAG_WITHOUT,
     FLAG_RING_SIZE,
@@ -29,6 +32,9 @@ enum {
     {"rate", required_argument, NULL, 'F'},                   \
     {"mode", required_argument, NULL, FLAG_MODE},             \
     {"tasks", no_argument, NULL, FLAG_TASKS},                 \
+    {"native", optional_argument, NULL, FLAG_NATIVE},         \
+    {"native-memory", required_argument, NULL, FLAG_NATIVE_MEMORY}, \
+    {"kernel", no_argument, NULL, FLAG_KERNEL},               \
     {"read-only", no_argument, NULL, FLAG_READ_ONLY},         \
     {"without", required_argument, NULL, FLAG_WITHOUT},       \
     {"ring-size", required_argument, NULL, FLAG_RING_SIZE}
@@ -49,6 +55,9 @@ enum {
     "  --mode MODE             cpu (default); wait: time off the CPU, and why; wall: both;\n" \
     "                          gil: who waits for the GIL, and who holds it meanwhile\n"      \
     "  --tasks                 keep asyncio tasks apart (3.14+)\n"                            \
+    "  --native[=all]          add C, C++ and Rust frames; all: the interpreter's own too\n"  \
+    "  --native-memory MIB     the limit on their tables and names (default 256)\n"           \
+    "  --kernel                add the kernel's frames\n"                                     \
     "  --no-children           leave out the children of -p or COMMAND\n"                     \
     "  --read-only             never write to a target; turns off the 3.15 frame cache\n"     \
     "  --without LIST          turn off fast paths: chunks, serials, generation, cache\n"     \

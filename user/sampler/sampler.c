@@ -17,6 +17,7 @@
 #include "sampler/host.h"
 #include "sampler/scheduler.h"
 #include "sampler/ticks.h"
+#include "sampler/unwinder.h"
 
 #ifdef __clang_analyzer__
 /* The analyser assumes that no function of a system header frees its argument. */
@@ -38,6 +39,7 @@ struct sampler {
     struct ring_buffer *ring;
     struct ticks ticks;
     struct scheduler scheduler;
+    struct unwinder *unwinder;
     struct intern layouts; /* a layout's id is its number here plus one */
     const struct walk *walks;
     int cpus;
@@ -83,6 +85,7 @@ static void configure(struct sampler *sampler)
     bpf_program__set_autoload(bpf->progs.on_exit, settings.selection == SELECT_PIDS);
     bpf_program__set_autoattach(bpf->progs.on_cpu_change, false);
     scheduler_configure(bpf, settings.mode != MODE_CPU);
+    unwinder_configure(bpf, &settings, sampler->cpus);
 }
 
 static ssize_t run_program(const struct scout_call *call)
@@ -127,6 +130,8 @@ static int load(struct sampler *sampler)
         return -errno;
     configure(sampler);
     err = profiler_bpf__load(bpf) ?: run_identify(sampler, 0, NULL) ?: profiler_bpf__attach(bpf);
+    if (!err && (sampler->opts.settings.detail & DETAIL_BELOW_PYTHON))
+        err = unwinder_new(bpf, sampler->cpus, &sampler->unwinder);
     if (err)
         return err;
     /* A kernel that cannot plug CPUs in may lack the tracepoint. */
@@ -181,6 +186,8 @@ int sampler_open(const struct sampler_opts *opts, struct sampler **out)
     libbpf_set_print(log_libbpf);
     if (!host_is_fit(opts))
         return -EPERM;
+    if (!unwinder_is_possible(&opts->settings))
+        return -ENOTSUP;
     raise_descriptor_limit();
     sampler = calloc(1, sizeof(*sampler));
     if (!sampler)
@@ -203,6 +210,7 @@ void sampler_free(struct sampler *sampler)
         return;
     ticks_stop(&sampler->ticks);
     scheduler_free(&sampler->scheduler);
+    unwinder_free(sampler->unwinder);
     ring_buffer__free(sampler->ring);
     if (sampler->walks)
         munmap((void *)sampler->walks, walks_bytes(sampler));
@@ -239,6 +247,11 @@ uint64_t sampler_waits_start_ns(const struct sampler *sampler)
 int sampler_census(struct sampler *sampler, enum census pass, struct buffer *sleepers)
 {
     return scheduler_census(sampler->bpf, pass, sleepers);
+}
+
+struct unwinder *sampler_unwinder(const struct sampler *sampler)
+{
+    return sampler->unwinder;
 }
 
 void sampler_stop(struct sampler *sampler)

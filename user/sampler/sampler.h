@@ -33,6 +33,8 @@ void sampler_stop(struct sampler *sampler);
 uint64_t sampler_waits_start_ns(const struct sampler *sampler);
 /* Not in cpu mode. Replaces `sleepers` with a struct sleeper for each thread of the pass. */
 int sampler_census(struct sampler *sampler, enum census pass, struct buffer *sleepers);
+/* NULL unless native or kernel frames are wanted. */
+struct unwinder *sampler_unwinder(const struct sampler *sampler);
 
 /* Becomes readable when records should not wait for the next timed drain. */
 int sampler_fd(const struct sampler *sampler);

@@ -24,6 +24,7 @@ enum flaw {
 struct named_stack {
     uint32_t id; /* in the profile */
     uint32_t flaws;
+    struct lower_outcome outcome;
 };
 
 struct label_key {
@@ -49,9 +50,11 @@ struct aggregator {
 /* A stack being built from the leaf outwards, so from the end of `frames`. */
 struct naming {
     struct profile *profile;
-    uint32_t frames[MAX_DEPTH + 1];
+    uint32_t frames[MAX_NAMED_DEPTH];
     size_t depth;
     unsigned flaws;
+    struct lower_frames lower;
+    size_t lower_pushed;
 };
 
 int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out)
@@ -84,7 +87,17 @@ void aggregator_free(struct aggregator *aggregator)
 
 static uint32_t *push_caller(struct naming *naming)
 {
-    return &naming->frames[MAX_DEPTH - naming->depth++];
+    return &naming->frames[MAX_NAMED_DEPTH - ++naming->depth];
+}
+
+/* Those that have at most that many Python frames inside them. */
+static void push_lower(struct naming *naming, size_t python_frames)
+{
+    const struct lower_frames *lower = &naming->lower;
+
+    while (naming->lower_pushed < lower->count &&
+           lower->at[naming->lower_pushed].inside <= python_frames)
+        *push_caller(naming) = lower->at[naming->lower_pushed++].id;
 }
 
 static int push_marker(struct naming *naming, enum flaw flaw)
@@ -130,6 +143,7 @@ static int push_stack(struct naming *naming, const struct catalog *catalog,
         int32_t offset = i ? stack->frames[i].offset : leaf_offset;
         int err;
 
+        push_lower(naming, i);
         if (!has_started(code, stack->frames[i].flags, offset))
             continue;
         /* An instruction outside its code: the frame was half written, so trust none of it. */
@@ -138,33 +152,40 @@ static int push_stack(struct naming *naming, const struct catalog *catalog,
             return push_marker(naming, FLAW_UNKNOWN);
         }
         text += code->name.size + code->path.size;
-        if (naming->depth == MAX_DEPTH || text > MAX_STACK_TEXT)
+        if (naming->depth - naming->lower_pushed == MAX_DEPTH || text > MAX_STACK_TEXT)
             return push_marker(naming, FLAW_TRUNCATED);
         if ((err = push_code(naming, code, offset)))
             return err;
     }
     if (stack->flags & (STACK_TRUNCATED | STACK_ROOTLESS))
         return push_marker(naming, stack->flags & STACK_TRUNCATED ? FLAW_TRUNCATED : FLAW_UNKNOWN);
-    return naming->depth ? 0 : push_marker(naming, FLAW_NO_PYTHON);
+    push_lower(naming, stack->depth);
+    return naming->depth > naming->lower_pushed ? 0 : push_marker(naming, FLAW_NO_PYTHON);
 }
 
-static int name_stack(struct profile *profile, const struct catalog *catalog,
+static int name_stack(const struct aggregator *aggregator, const struct catalog *catalog,
                       const struct sample_record *sample, struct named_stack *named)
 {
     const struct catalog_stack *stack = catalog_stack(catalog, sample->stack);
-    struct naming naming = {.profile = profile};
-    int err;
+    struct profile *profile = aggregator->profile;
+    struct naming naming;
+    int err = lower_name(&aggregator->opts.lower, catalog, sample, profile, &naming.lower);
 
+    if (err)
+        return err;
+    /* It is too large to be zeroed for each stack. */
+    naming.profile = profile;
+    naming.depth = naming.flaws = naming.lower_pushed = 0;
+    push_lower(&naming, 0);
     if (sample->result == WALK_OK)
         err = stack ? push_stack(&naming, catalog, stack, sample->leaf_offset) : -EINVAL;
-    else if (sample->result == WALK_NO_RUNTIME || sample->result == WALK_NO_THREAD_STATE ||
-             sample->result == WALK_NO_FRAMES)
-        err = push_marker(&naming, FLAW_NO_PYTHON);
     else
-        err = push_marker(&naming, FLAW_UNKNOWN);
+        err = push_marker(&naming,
+                          walk_found_no_python(sample->result) ? FLAW_NO_PYTHON : FLAW_UNKNOWN);
     named->flaws = naming.flaws;
+    named->outcome = naming.lower.outcome;
     return err
-               ?: profile_add_stack(profile, naming.frames + MAX_DEPTH + 1 - naming.depth,
+               ?: profile_add_stack(profile, naming.frames + MAX_NAMED_DEPTH - naming.depth,
                                     naming.depth, &named->id) ?: marks_append(profile, catalog, sample, &named->id);
 }
 
@@ -192,8 +213,12 @@ static int find_stack(struct aggregator *aggregator, const struct catalog *catal
     bool walked = sample->result == WALK_OK;
     const uint64_t key[] = {walked ? sample->stack : 0,
                             walked ? (uint32_t)sample->leaf_offset : sample->result,
-                            sample->reason << 16 | (sample->marks & MARK_COLLECTING)};
-    struct named_stack *known = table_get(&aggregator->stacks, key, sizeof(key));
+                            sample->reason << 16 | (sample->marks & MARK_COLLECTING),
+                            sample->detail.native_stack,
+                            sample->detail.native_offset,
+                            sample->detail.kernel_stack};
+    size_t key_size = aggregator->opts.lower.unwinder ? sizeof(key) : sizeof(key) / 2;
+    struct named_stack *known = table_get(&aggregator->stacks, key, key_size);
     int err;
 
     if (known) {
@@ -202,11 +227,11 @@ static int find_stack(struct aggregator *aggregator, const struct catalog *catal
     }
     if (is_full(aggregator, sample))
         return -ENOSPC;
-    err = name_stack(aggregator->profile, catalog, sample, named);
+    err = name_stack(aggregator, catalog, sample, named);
     /* What is missing now may yet arrive. */
     if (err || (walked && (named->flaws & (FLAW_UNKNOWN | FLAW_LINELESS))))
         return err;
-    known = table_put(&aggregator->stacks, key, sizeof(key));
+    known = table_put(&aggregator->stacks, key, key_size);
     if (!known)
         return -ENOMEM;
     *known = *named;
@@ -332,6 +357,7 @@ int aggregator_add(struct aggregator *aggregator, const struct catalog *catalog,
     if (aggregator->opts.observer.see)
         aggregator->opts.observer.see(aggregator->opts.observer.context, process, sample, &added);
     stats[STAT_KEPT]++;
+    lower_count(&aggregator->opts.lower, named.outcome, aggregator->opts.stats);
     stats[STAT_NO_PYTHON] += !!(named.flaws & FLAW_NO_PYTHON);
     stats[STAT_UNKNOWN] += !!(named.flaws & FLAW_UNKNOWN);
     stats[STAT_LINELESS] += !!(named.flaws & FLAW_LINELESS);

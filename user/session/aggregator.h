@@ -3,6 +3,7 @@
 
 #include "profile/profile.h"
 #include "session/catalog.h"
+#include "session/lower.h"
 #include "session/stats.h"
 
 struct aggregator;
@@ -20,6 +21,7 @@ struct aggregator_opts {
     bool owners;        /* label samples by pod and systemd unit */
     size_t limit_bytes; /* past this, samples of new stacks are counted as lost */
     struct stats *stats;
+    struct lower_opts lower;
     struct sample_observer observer; /* optional */
 };
 

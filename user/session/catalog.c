@@ -30,13 +30,15 @@ void catalog_clear(struct catalog *catalog)
     table_free(&catalog->processes);
     table_free(&catalog->codes);
     table_free(&catalog->stacks);
+    native_stacks_clear(&catalog->natives);
     catalog->owned_bytes = 0;
 }
 
 size_t catalog_bytes(const struct catalog *catalog)
 {
     return table_bytes(&catalog->processes) + table_bytes(&catalog->codes) +
-           table_bytes(&catalog->stacks) + catalog->owned_bytes;
+           table_bytes(&catalog->stacks) + native_stacks_bytes(&catalog->natives) +
+           catalog->owned_bytes;
 }
 
 /* The innermost container and unit, but the outermost pod, which a pod cannot forge. */

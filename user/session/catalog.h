@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "native/stacks.h"
 #include "proc/cgroup.h"
 #include "python/code.h"
 
@@ -37,6 +38,7 @@ struct catalog {
     struct table processes;
     struct table codes;
     struct table stacks;
+    struct native_stacks natives;
     size_t owned_bytes;
 };
 

@@ -137,6 +137,8 @@ static void add_definition(struct decoder *decoder, struct catalog *catalog, con
 
     if (head->type == RECORD_PROCESS)
         add_process(decoder, catalog, record, size);
+    else if (head->type == RECORD_NATIVE || head->type == RECORD_KERNEL)
+        native_stacks_add(&catalog->natives, record, size);
     else if (head->type == RECORD_CODE && process)
         catalog_add_code(catalog, record, size, process->layout->line_format);
     else if (head->type == RECORD_STACK && process && catalog_add_stack(catalog, record, size) == 0)

@@ -17,7 +17,7 @@ struct decoder_opts {
 
 int decoder_new(const struct decoder_opts *opts, struct decoder **out);
 void decoder_free(struct decoder *decoder);
-/* Takes a sample, stack, code or process record. What it cannot use is counted. */
+/* Takes a sample, or a record that defines an id. What it cannot use is counted. */
 void decoder_add(struct decoder *decoder, const void *record, size_t size);
 /*
  * Call after each drain that emptied the ring. Forgets the epoch before this one, and starts a

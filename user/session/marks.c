@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "bpf/counters.h"
+#include "session/lower.h"
 
 enum {
     MOST_MARKERS = 3
@@ -28,11 +29,11 @@ int marks_append(struct profile *profile, const struct catalog *catalog,
 #define AS_MARKER(id, marker) marker,
     static const char *const reasons[] = {REASONS(AS_MARKER)};
     const char *markers[MOST_MARKERS];
-    uint32_t frames[MAX_DEPTH + 1 + MOST_MARKERS];
+    uint32_t frames[MAX_NAMED_DEPTH + MOST_MARKERS];
     size_t count = 0, depth;
     const uint32_t *walked = profile_stack(profile, *stack, &depth);
 
-    if (sample->reason >= REASON_COUNT || depth > MAX_DEPTH + 1)
+    if (sample->reason >= REASON_COUNT || depth > MAX_NAMED_DEPTH)
         return -EINVAL;
     if (sample->marks & MARK_COLLECTING)
         markers[count++] = PROFILE_MARKER_GC;

@@ -1,4 +1,4 @@
-/* The marker frames that follow a sample's innermost Python frame. */
+/* The marker frames that follow a sample's innermost frame. */
 #pragma once
 
 #include "profile/profile.h"

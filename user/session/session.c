@@ -21,6 +21,7 @@
 #define LAST_DRAIN_LIMIT_NS (10 * NS_PER_SECOND)
 enum {
     DEFAULT_CATALOG_LIMIT = 32 << 20,
+    DEFAULT_NATIVE_LIMIT = 256 << 20,
     DEFAULT_PROFILE_LIMIT = 1 << 30
 };
 
@@ -30,6 +31,7 @@ struct session {
     struct discovery *discovery;
     struct decoder *decoder;
     struct sleepers *sleepers; /* NULL in cpu mode */
+    struct lower_opts lower;
     struct stats stats;
     uint64_t start_ns;
     uint64_t start_cpu_ns;
@@ -50,6 +52,13 @@ static int on_record(void *context, const void *record, size_t size)
     } else {
         decoder_add(session->decoder, record, size);
     }
+    if (!session->lower.binaries || session->stop_ns)
+        return 0;
+    if (head->type == RECORD_WANT && size == sizeof(struct want_record))
+        binaries_want(session->lower.binaries, record);
+    else if (head->type == RECORD_PROCESS && size >= offsetof(struct process_record, data))
+        binaries_meet(session->lower.binaries, (pid_t)((const struct process_record *)record)->pid,
+                      head->process);
     return 0;
 }
 
@@ -71,13 +80,50 @@ static int read_target(void *context, pid_t pid, uint64_t address, void *to, siz
 static unsigned wanted_detail(const struct session_opts *opts)
 {
     return (opts->threads ? DETAIL_THREAD : 0) | (opts->tasks ? DETAIL_TASK : 0) |
-           (opts->observer.see ? DETAIL_STATE : 0);
+           (opts->observer.see ? DETAIL_STATE : 0) | (opts->native ? DETAIL_NATIVE : 0) |
+           (opts->kernel ? DETAIL_KERNEL : 0);
+}
+
+/* A walk that the frame cache cuts short does not see where the interpreter was entered. */
+static unsigned wanted_features(const struct session_opts *opts)
+{
+    unsigned features = FEATURE_ALL & ~opts->without;
+
+    return opts->native ? (features & ~FEATURE_CACHE) | FEATURE_ENTRIES : features;
+}
+
+static int open_lower(struct session *session, const struct session_opts *opts,
+                      struct lower_opts *copy)
+{
+    struct lower_opts *lower = &session->lower;
+    int err = 0;
+
+    lower->unwinder = sampler_unwinder(session->sampler);
+    lower->keep_plumbing = opts->native_plumbing;
+    if (opts->native)
+        err = binaries_new(lower->unwinder, opts->native_limit_bytes ?: DEFAULT_NATIVE_LIMIT,
+                           &session->stats, &lower->binaries);
+    *copy = *lower;
+    return err;
+}
+
+/* So that the first samples of the processes that were asked for have their native frames. */
+static int read_ahead(struct session *session)
+{
+    const struct target *target = &session->targets.target;
+
+    if (!session->lower.binaries || target->kind != TARGET_PIDS)
+        return 0;
+    for (size_t i = 0; i < target->pid_count; i++)
+        binaries_meet(session->lower.binaries, target->pids[i], 0);
+    binaries_await(session->lower.binaries, NULL);
+    return 0;
 }
 
 static int watch_sleepers(struct session *session, const struct settings *settings)
 {
     const struct sleepers_opts opts = {session->sampler, session->discovery, session->decoder,
-                                       *settings, &session->stats};
+                                       *settings,        &session->stats,    session->lower};
 
     discovery_expect(session->discovery, settings);
     return settings->mode == MODE_CPU ? 0 : sleepers_new(&opts, &session->sleepers);
@@ -98,7 +144,7 @@ static int build(struct session *session, const struct session_opts *opts)
     uint64_t period_ns = NS_PER_SECOND / opts->rate_hz;
     struct sampler_opts sampler = {
         .settings = {.period_ns = period_ns,
-                     .features = FEATURE_ALL & ~opts->without,
+                     .features = wanted_features(opts),
                      .mode = opts->mode,
                      .detail = wanted_detail(opts)},
         .ring_bytes = opts->ring_bytes,
@@ -106,7 +152,7 @@ static int build(struct session *session, const struct session_opts *opts)
         .on_record = on_record,
         .context = session,
     };
-    const struct decoder_opts decoder = {
+    struct decoder_opts decoder = {
         .aggregator = {.meta = {.kind = kinds[opts->mode], .period_ns = period_ns},
                        .threads = opts->threads,
                        .owners = opts->owners,
@@ -122,10 +168,12 @@ static int build(struct session *session, const struct session_opts *opts)
     return targets_resolve(&session->targets, &opts->target, &sampler.settings)
         ?: sampler_open(&sampler, &session->sampler)
         ?: privileges_reduce(extra_privileges(opts))
+        ?: open_lower(session, opts, &decoder.aggregator.lower)
         ?: decoder_new(&decoder, &session->decoder)
         ?: discovery_new(session->sampler, &session->stats, &session->discovery)
         ?: watch_sleepers(session, &sampler.settings)
         ?: targets_select(&session->targets, session->sampler, session->discovery)
+        ?: read_ahead(session)
         ?: sampler_start(session->sampler);
 }
 
@@ -164,6 +212,7 @@ void session_free(struct session *session)
         return;
     sleepers_free(session->sleepers);
     decoder_free(session->decoder);
+    binaries_free(session->lower.binaries);
     discovery_free(session->discovery);
     sampler_free(session->sampler);
     free(session);
@@ -177,6 +226,8 @@ static int drain(struct session *session, uint64_t time_limit_ns)
     if (!err)
         sampler_set_epoch(session->sampler, decoder_tidy(session->decoder, before_ns));
     discovery_serve(session->discovery, SERVE_LIMIT_NS);
+    if (session->lower.binaries && !session->stop_ns)
+        binaries_tend(session->lower.binaries);
     return err == -EAGAIN ? 0 : err;
 }
 
@@ -204,8 +255,11 @@ static int sooner_for_discovery(const struct session *session, int timeout_ms)
 
 int session_poll(struct session *session, int wake_fd, int timeout_ms)
 {
-    struct pollfd fds[] = {{.fd = wake_fd, .events = POLLIN},
-                           {.fd = sampler_fd(session->sampler), .events = POLLIN}};
+    struct pollfd fds[] = {
+        {.fd = wake_fd, .events = POLLIN},
+        {.fd = sampler_fd(session->sampler), .events = POLLIN},
+        {.fd = session->lower.binaries ? binaries_fd(session->lower.binaries) : -1,
+         .events = POLLIN}};
 
     poll(fds, ARRAY_SIZE(fds), sooner_for_discovery(session, timeout_ms));
     return drain(session, DRAIN_LIMIT_NS) ?: charge_sleepers_if_due(session) ?: fds[0].revents != 0;

@@ -12,9 +12,12 @@ struct session_opts {
     struct target target;
     unsigned rate_hz;
     enum mode mode;
-    bool tasks;                      /* label samples by asyncio task */
-    bool threads;                    /* label samples by thread */
-    bool owners;                     /* label samples by pod and systemd unit */
+    bool tasks;   /* label samples by asyncio task */
+    bool threads; /* label samples by thread */
+    bool owners;  /* label samples by pod and systemd unit */
+    bool native;
+    bool native_plumbing; /* keep the interpreter's own frames too */
+    bool kernel;
     unsigned without;                /* enum walk_feature bits to switch off */
     struct sample_observer observer; /* optional; its samples have DETAIL_STATE */
     bool allow_unsafe_kernel;
@@ -22,6 +25,7 @@ struct session_opts {
     size_t ring_bytes;
     size_t catalog_limit_bytes;
     size_t profile_limit_bytes;
+    size_t native_limit_bytes;
 };
 
 /* Sampling has begun when this returns. All of these log their errors. */

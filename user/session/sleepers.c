@@ -9,6 +9,7 @@
 #include "proc/proc.h"
 #include "python/remote.h"
 #include "python/walker.h"
+#include "session/lower_blocked.h"
 #include "session/rota.h"
 
 /* The threads that are left over are counted as lost. */
@@ -214,7 +215,7 @@ static bool enter_process(struct sleepers *sleepers, const struct sleeper *sleep
         .runtime = verdict.runtime,
         .now_ns = clock_monotonic_ns(),
         .epoch = sampler_epoch(sleepers->opts.sampler),
-        .features = sleepers->opts.settings.features & FEATURE_CHUNKS,
+        .features = sleepers->opts.settings.features & (FEATURE_CHUNKS | FEATURE_ENTRIES),
         .stock = verdict.stock,
     };
     sleepers->remote = (struct remote){(pid_t)sleeper->tid, &walk->layout};
@@ -251,6 +252,8 @@ static int walk_sleeper(struct sleepers *sleepers, const struct sleeper *sleeper
     walk->target.stack_pointer = sleeper->stop.stack_pointer;
     walk->target.native_id = sleeper->native_id;
     walker_sample(sleepers->walker, &memo, sleepers->opts.settings.detail);
+    lower_walk_blocked(&sleepers->opts.lower, sleepers->opts.decoder, sleeper, &walk->entries,
+                       &walk->sample);
     *walked = (struct walked){walk->sample, walk->gil, walk->holds_gil};
     walked->sample.tid = sleeper->tid;
     walked->sample.detail.object = stop_object(&sleeper->stop);

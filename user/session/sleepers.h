@@ -16,6 +16,7 @@ struct sleepers_opts {
     struct decoder *decoder;
     struct settings settings;
     struct stats *stats;
+    struct lower_opts lower;
 };
 
 int sleepers_new(const struct sleepers_opts *opts, struct sleepers **out);

@@ -6,31 +6,43 @@
 
 #include "bpf/counters.h"
 
-#define USER_COUNTERS(X)                             \
-    X(KEPT, "samples_kept")                          \
-    X(NO_PYTHON, "samples_no_python")                \
-    X(UNKNOWN, "samples_with_unknown_frames")        \
-    X(LINELESS, "samples_with_unread_lines")         \
-    X(GC_UNPROVED, "samples_gc_unproved")            \
-    X(TRUNCATED, "samples_truncated")                \
-    X(LOST_BAD_RECORD, "lost_bad_record")            \
-    X(LOST_PROFILE_FULL, "lost_profile_full")        \
-    X(LOST_SLEEPERS, "lost_blocked_threads")         \
-    X(SLEEPERS, "samples_of_blocked_threads")        \
-    X(PROCESSES, "processes")                        \
-    X(INSPECTIONS, "processes_inspected")            \
-    X(INSPECTIONS_REFUSED, "processes_not_readable") \
-    X(INSPECTIONS_STALLED, "inspections_stalled")    \
-    X(REQUESTS_DROPPED, "requests_dropped")          \
-    X(BINARIES_READ, "binaries_read")                \
-    X(PYTHONS, "binaries_python")                    \
-    X(UNSUPPORTED, "binaries_unsupported")           \
-    X(CODES_FETCHED, "codes_fetched")                \
-    X(CODES_STALE, "codes_gone_before_fetch")        \
-    X(PAGES_TOUCHED, "pages_touched")                \
-    X(ANCHORS_WRITTEN, "anchors_written")            \
-    X(EPOCHS, "epochs")                              \
-    X(USER_NS, "user_cpu_ns")                        \
+#define USER_COUNTERS(X)                               \
+    X(KEPT, "samples_kept")                            \
+    X(NO_PYTHON, "samples_no_python")                  \
+    X(UNKNOWN, "samples_with_unknown_frames")          \
+    X(LINELESS, "samples_with_unread_lines")           \
+    X(GC_UNPROVED, "samples_gc_unproved")              \
+    X(TRUNCATED, "samples_truncated")                  \
+    X(LOST_BAD_RECORD, "lost_bad_record")              \
+    X(LOST_PROFILE_FULL, "lost_profile_full")          \
+    X(LOST_SLEEPERS, "lost_blocked_threads")           \
+    X(SLEEPERS, "samples_of_blocked_threads")          \
+    X(PROCESSES, "processes")                          \
+    X(INSPECTIONS, "processes_inspected")              \
+    X(INSPECTIONS_REFUSED, "processes_not_readable")   \
+    X(INSPECTIONS_STALLED, "inspections_stalled")      \
+    X(REQUESTS_DROPPED, "requests_dropped")            \
+    X(BINARIES_READ, "binaries_read")                  \
+    X(PYTHONS, "binaries_python")                      \
+    X(UNSUPPORTED, "binaries_unsupported")             \
+    X(CODES_FETCHED, "codes_fetched")                  \
+    X(CODES_STALE, "codes_gone_before_fetch")          \
+    X(PAGES_TOUCHED, "pages_touched")                  \
+    X(ANCHORS_WRITTEN, "anchors_written")              \
+    X(NATIVE_COMPLETE, "native_walks_complete")        \
+    X(NATIVE_UNREAD, "native_walks_file_unread")       \
+    X(NATIVE_BROKEN, "native_walks_broken")            \
+    X(NATIVE_TOO_DEEP, "native_walks_too_deep")        \
+    X(NATIVE_BY_POINTER, "native_walks_by_pointer")    \
+    X(NATIVE_CUT, "native_walks_not_merged")           \
+    X(NATIVE_READ, "native_files_read")                \
+    X(NATIVE_REFUSED, "native_files_refused")          \
+    X(NATIVE_OVER_BUDGET, "native_files_over_budget")  \
+    X(NATIVE_TABLE_BYTES, "native_table_bytes_loaded") \
+    X(NATIVE_NAME_BYTES, "native_name_bytes_loaded")   \
+    X(NATIVE_BYTES_FREED, "native_bytes_freed")        \
+    X(EPOCHS, "epochs")                                \
+    X(USER_NS, "user_cpu_ns")                          \
     X(DURATION_NS, "duration_ns")
 
 #define AS_STAT(id, name) STAT_##id,

@@ -1,0 +1,79 @@
+/* Finds the unwind rule for a place in a file. */
+#pragma once
+
+#include "bpf/kernel/maps.h"
+#include "bpf/native/state.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MAX_NODES);
+    __type(key, struct node_key);
+    __type(value, struct table_node);
+} table_nodes SEC(".maps");
+
+enum {
+    FIRST_STRIDE = 256
+};
+_Static_assert(2 * FIRST_STRIDE >= NODE_ROWS, "the strides reach every row");
+
+/* Leaves the value of the row that covers `offset` in state->rule. */
+STEP int node_search(struct unwinding *state, __u32 node_number, __u32 offset)
+{
+    const struct table_node *node;
+    struct node_key key;
+    __u64 row = 0;
+
+    if (!state || !(settings.detail & DETAIL_NATIVE))
+        return false;
+    key = (struct node_key){state->here.binary.id, node_number};
+    node = bpf_map_lookup_elem(&table_nodes, &key);
+    if (!node)
+        return false;
+    /* Without branches, the verifier has one path to check and not one for each row. */
+    for (__u64 stride = FIRST_STRIDE; stride; stride /= 2) {
+        __u64 probe = row + stride, too_high;
+
+        OPAQUE(probe);
+        if (probe >= NODE_ROWS)
+            continue;
+        too_high = ((__u64)offset - node->starts[probe]) | (node->count - 1ULL - probe);
+        OPAQUE(too_high);
+        too_high = (__s64)too_high >> 63;
+        OPAQUE(too_high);
+        row += stride & ~too_high;
+    }
+    OPAQUE(row);
+    if (row >= NODE_ROWS)
+        return false;
+    state->rule.bits = node->values[row];
+    return true;
+}
+
+/* Sets state->rule for an offset in the file of state->here. */
+STEP int rule_find(struct unwinding *state, __u32 offset)
+{
+    struct cached_rule *cached;
+    __u64 place;
+
+    if (!state)
+        return 0;
+    place = (__u64)state->here.binary.id << 32 | offset;
+    cached = &state->rules[hash_mix(place, 0) % CACHED_RULES];
+    state->rule.bits = 0;
+    if (!state->here.binary.levels)
+        return 0;
+    if (cached->place == place) {
+        state->rule = cached->rule;
+        return 0;
+    }
+    for (__u32 level = 0; level < MOST_NODE_LEVELS && level < state->here.binary.levels; level++) {
+        if (!node_search(state, (__u32)state->rule.bits, offset)) {
+            state->rule.bits = 0;
+            state->rule.kind = RULE_UNSUPPORTED;
+            return 0;
+        }
+    }
+    *cached = (struct cached_rule){place, state->rule};
+    return 0;
+}

@@ -1,0 +1,38 @@
+"""Python, C, Python, C. The arguments are the extension's path, then what to do innermost."""
+
+import importlib.util
+import os
+import sys
+import threading
+
+spec = importlib.util.spec_from_file_location("sandwich", sys.argv[1])
+sandwich = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sandwich)
+ARGUMENTS = {"read_zeros": [os.open("/dev/zero", os.O_RDONLY)], "nap": [2], "nap_long": [10**7]}
+WORK = [
+    (getattr(sandwich, name.replace("_long", "")), ARGUMENTS.get(name, []))
+    for name in sys.argv[2:]
+    if not name.startswith("+")
+]
+
+
+def innermost():
+    for function, arguments in WORK:
+        function(*arguments)
+
+
+def callback():
+    innermost()
+
+
+def outer():
+    while True:
+        sandwich.call_back(callback)
+
+
+if "+worker" in sys.argv:
+    sandwich.start_worker()
+if "+rival" in sys.argv:
+    threading.Thread(target=outer).start()
+print("ready", flush=True)
+outer()

@@ -1,0 +1,265 @@
+#include "native/cfi.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bpf/native/tables.h"
+
+enum {
+    INSTRUCTION_SIZE = 4, /* on arm64 */
+#ifdef __aarch64__
+    ENTRY_CFA_OFFSET = 0,
+#else
+    ENTRY_CFA_OFFSET = 8,
+#endif
+};
+
+/* Every linker writes this form. */
+struct frame_index {
+    uint8_t version, pointer_form, count_form, table_form;
+    int32_t frames;
+    uint32_t count;
+    struct {
+        int32_t function, description; /* from the start of the index */
+    } table[];
+};
+
+struct range {
+    uint32_t start;
+    uint32_t end;
+    bool is_made_up;
+    union rule rule;
+};
+
+static const union rule unsupported = {.kind = RULE_UNSUPPORTED};
+
+static bool fits(int64_t value, int bits)
+{
+    return value >= -(1LL << (bits - 1)) && value < 1LL << (bits - 1);
+}
+
+static bool is_plt_expression(const Dwarf_Op *ops, size_t count)
+{
+    static const uint8_t atoms[] = {DW_OP_breg7, DW_OP_breg16, DW_OP_lit15, DW_OP_and, DW_OP_lit11,
+                                    DW_OP_ge,    DW_OP_lit3,   DW_OP_shl,   DW_OP_plus};
+
+    for (size_t i = 0; i < count && count == ARRAY_SIZE(atoms); i++)
+        if (ops[i].atom != atoms[i])
+            return false;
+    return count == ARRAY_SIZE(atoms);
+}
+
+static bool compile_cfa(Dwarf_Frame *frame, union rule *rule)
+{
+    uint64_t base_register;
+    int64_t offset;
+    Dwarf_Op *ops;
+    size_t count;
+
+    if (dwarf_frame_cfa(frame, &ops, &count) || !count)
+        return false;
+    base_register = ops->atom == DW_OP_bregx ? ops->number : (uint64_t)ops->atom - DW_OP_breg0;
+    offset = (int64_t)(ops->atom == DW_OP_bregx ? ops->number2 : ops->number);
+    if (base_register >= REGISTER_COUNT || !fits(offset, CFA_OFFSET_BITS))
+        return false;
+    rule->base_register = base_register;
+    rule->base_offset = offset;
+    if (count == 1)
+        rule->kind = RULE_BASE;
+    else if (count == 2 && ops[1].atom == DW_OP_deref)
+        rule->kind = RULE_AT_BASE;
+    else if (count == 3 && ops[1].atom == DW_OP_deref && ops[2].atom == DW_OP_plus_uconst &&
+             ops[2].number == 8)
+        rule->kind = RULE_AT_BASE_PLUS_8;
+    else if (is_plt_expression(ops, count))
+        rule->kind = RULE_PLT;
+    return rule->kind != RULE_NONE;
+}
+
+struct place {
+    enum saved saved;
+    int64_t slot;
+    bool is_undefined;
+};
+
+static struct place find_register(Dwarf_Frame *frame, int number)
+{
+    struct place place = {.saved = SAVED_ELSEWHERE};
+    Dwarf_Op space[3], *ops;
+    int64_t offset;
+    size_t count;
+
+    if (dwarf_frame_register(frame, number, space, &ops, &count))
+        return place;
+    if (!count)
+        return (struct place){.saved = ops ? SAVED_ELSEWHERE : SAVED_NOT, .is_undefined = ops};
+    /* libdw puts the CFA in front of every rule, an expression too. */
+    offset = count == 2 ? (int64_t)ops[1].number : 0;
+    if (ops->atom != DW_OP_call_frame_cfa || count > 2 || offset % 8 ||
+        !fits(offset / 8, SLOT_BITS))
+        return place;
+    place.slot = offset / 8;
+    if (count == 1 || ops[1].atom == DW_OP_plus_uconst)
+        place.saved = SAVED_AT_CFA;
+    else if (ops[1].atom == DW_OP_breg0 + REGISTER_FP)
+        place.saved = SAVED_AT_FP;
+    return place;
+}
+
+static union rule compile_rule(Dwarf_Frame *frame, int return_register, bool is_signal)
+{
+    struct place caller = find_register(frame, return_register);
+    struct place fp = find_register(frame, REGISTER_FP);
+    union rule rule = {0};
+
+    if (is_signal)
+        return (union rule){.kind = RULE_SIGNAL};
+    if (caller.is_undefined)
+        return (union rule){.kind = RULE_OUTERMOST};
+    if (!compile_cfa(frame, &rule) || (caller.saved != SAVED_AT_CFA && caller.saved != SAVED_NOT))
+        return unsupported;
+    rule.return_saved = caller.saved;
+    rule.return_slot = caller.slot;
+    rule.fp_saved = fp.saved;
+    rule.fp_slot = fp.slot;
+    return rule;
+}
+
+/* The rule at the first instruction of any function. */
+static union rule entry_rule(void)
+{
+    return (union rule){.kind = RULE_BASE,
+                        .base_register = REGISTER_SP,
+                        .base_offset = ENTRY_CFA_OFFSET,
+                        .return_saved = ENTRY_CFA_OFFSET ? SAVED_AT_CFA : SAVED_NOT,
+                        .return_slot = -ENTRY_CFA_OFFSET / 8};
+}
+
+static void compile_function(struct native_source *source, Dwarf_CFI *cfi, uint64_t start,
+                             uint64_t limit, struct buffer *ranges)
+{
+    struct extent extent = {0};
+    Dwarf_Frame *frame;
+
+    if (!native_source_offset(source, start, &extent.start))
+        return;
+    for (Dwarf_Addr at = start, end; at < limit && !dwarf_cfi_addrframe(cfi, at, &frame);
+         at = end) {
+        bool is_signal;
+        int return_register = dwarf_frame_info(frame, NULL, &end, &is_signal);
+        struct range range = {.start = extent.start + extent.size,
+                              .rule = compile_rule(frame, return_register, is_signal)};
+
+        free(frame);
+        end = MIN(end, limit);
+        if (end <= at || end - start > INT32_MAX)
+            break;
+        if (at == start)
+            extent.is_fragment = range.rule.bits != entry_rule().bits;
+        extent.size = end - start;
+        range.end = extent.start + extent.size;
+        buffer_append(ranges, &range, sizeof(range));
+    }
+    if (extent.size)
+        buffer_append(&source->extents, &extent, sizeof(extent));
+}
+
+static void compile_functions(struct native_source *source, struct buffer *ranges)
+{
+    const GElf_Phdr *segment = &source->frame_index;
+    struct frame_index *index =
+        segment->p_filesz > sizeof(*index)
+            ? native_source_read(source, segment->p_offset, segment->p_filesz)
+            : NULL;
+    Dwarf_CFI *cfi = NULL;
+
+    if (index && index->version == 1 && (index->pointer_form & 0xf) == DW_EH_PE_sdata4 &&
+        index->count_form == DW_EH_PE_udata4 &&
+        index->table_form == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
+        index->count <= (segment->p_filesz - sizeof(*index)) / sizeof(*index->table))
+        cfi = dwarf_getcfi_elf(source->elf);
+    for (size_t i = 0; cfi && i < index->count; i++)
+        compile_function(source, cfi, segment->p_vaddr + index->table[i].function,
+                         i + 1 < index->count ? segment->p_vaddr + index->table[i + 1].function
+                                              : UINT64_MAX,
+                         ranges);
+    if (cfi)
+        dwarf_cfi_end(cfi);
+    free(index);
+}
+
+/* Only GNU ld, and only on x86-64, describes the stubs that it makes. */
+static void add_stubs(const struct native_source *source, const char *name, struct buffer *ranges)
+{
+    struct range range = {.is_made_up = true, .rule = entry_rule()};
+    GElf_Shdr header;
+
+    if (!native_source_section(source, name, &header) || header.sh_size > INT32_MAX ||
+        !native_source_offset(source, header.sh_addr, &range.start))
+        return;
+    range.end = range.start + header.sh_size;
+    if (strcmp(name, ".plt") == 0) {
+        /* It begins with the stub for lazy binding, which pushes more. */
+        range.start += ENTRY_CFA_OFFSET ? 16 : 32;
+        range.rule.kind = ENTRY_CFA_OFFSET ? RULE_PLT : RULE_BASE;
+        /* With indirect branch tracking, the rest has another form too. */
+        if (native_source_section(source, ".plt.sec", &header))
+            return;
+    }
+    buffer_append(ranges, &range, sizeof(range));
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+
+    return COMPARE(a->start, b->start) ?: COMPARE(a->is_made_up, b->is_made_up);
+}
+
+static void add_row(struct image_draft *draft, uint32_t start, union rule rule)
+{
+    const uint64_t *rules = (const void *)draft->rules.data;
+    size_t count = draft->rules.size / sizeof(*rules);
+
+    if (count && rules[count - 1] == rule.bits)
+        return;
+    buffer_append(&draft->starts, &start, sizeof(start));
+    buffer_append(&draft->rules, &rule, sizeof(rule));
+}
+
+void cfi_compile(struct native_source *source, struct image_draft *draft)
+{
+    struct buffer ranges = {0};
+    const struct range *all;
+    uint32_t covered = 0;
+    size_t count;
+
+    compile_functions(source, &ranges);
+    add_stubs(source, ".plt", &ranges);
+    add_stubs(source, ".plt.sec", &ranges);
+    add_stubs(source, ".plt.got", &ranges);
+    if (source->signal_return)
+        buffer_append(&ranges,
+                      &(struct range){.start = source->signal_return - INSTRUCTION_SIZE,
+                                      .end = source->signal_return + 2 * INSTRUCTION_SIZE,
+                                      .rule.kind = RULE_SIGNAL},
+                      sizeof(struct range));
+    all = (const void *)ranges.data;
+    count = ranges.size / sizeof(*all);
+    if (count)
+        qsort(ranges.data, count, sizeof(*all), by_start);
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].start < covered || all[i].end <= all[i].start)
+            continue;
+        if (all[i].start > covered)
+            add_row(draft, covered, (union rule){0});
+        add_row(draft, all[i].start, all[i].rule);
+        covered = all[i].end;
+    }
+    if (covered)
+        add_row(draft, covered, (union rule){0});
+    draft->rules.failed |= ranges.failed;
+    buffer_free(&ranges);
+}

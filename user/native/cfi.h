@@ -1,0 +1,8 @@
+/* Compiles .eh_frame into rows. */
+#pragma once
+
+#include "native/image.h"
+#include "native/source.h"
+
+/* Fills in the draft's rules and starts, and the source's extents. What is corrupt is left out. */
+void cfi_compile(struct native_source *source, struct image_draft *draft);

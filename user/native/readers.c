@@ -1,0 +1,147 @@
+#include "native/readers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct readers {
+    int epoll;
+    int orders;
+    pid_t parent; /* of the readers; 0 if it is not running */
+};
+
+int readers_new(struct readers **out)
+{
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+
+    if (epoll < 0)
+        return -errno;
+    *out = malloc(sizeof(**out));
+    if (!*out) {
+        close(epoll);
+        return -ENOMEM;
+    }
+    **out = (struct readers){.epoll = epoll};
+    return 0;
+}
+
+/* It opens no file of a target, so it cannot be stuck. */
+static void stop_parent(struct readers *readers)
+{
+    if (!readers->parent)
+        return;
+    close(readers->orders);
+    TEMP_FAILURE_RETRY(waitpid(readers->parent, NULL, 0));
+    readers->parent = 0;
+}
+
+void readers_free(struct readers *readers)
+{
+    if (!readers)
+        return;
+    stop_parent(readers);
+    close(readers->epoll);
+    free(readers);
+}
+
+int readers_fd(const struct readers *readers)
+{
+    return readers->epoll;
+}
+
+/* A fresh program has none of our memory, and forks faster than we could. */
+static int start_parent(struct readers *readers)
+{
+    char *arguments[] = {"pybpfprof", READER_COMMAND, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    int ends[2], err;
+    sigset_t none;
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return -errno;
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    err = posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO)
+        ?: posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_RDWR, 0)
+        ?: posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO)
+        ?: posix_spawnattr_setsigmask(&attributes, &none)
+        ?: posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID)
+        ?: posix_spawn(&readers->parent, "/proc/self/exe", &actions, &attributes, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    close(ends[1]);
+    readers->orders = ends[0];
+    if (err) {
+        close(ends[0]);
+        readers->parent = 0;
+    }
+    return -err;
+}
+
+static int send_order(struct readers *readers, const struct read_order *order, const int fds[2])
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))] = {0};
+    struct iovec part = {(void *)order, sizeof(*order)};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof(control)};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    int err = readers->parent ? 0 : start_parent(readers);
+
+    *header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(2 * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), fds, 2 * sizeof(int));
+    if (!err && sendmsg(readers->orders, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+        err = -errno;
+    if (err == -EPIPE || err == -ECONNRESET)
+        stop_parent(readers);
+    return err;
+}
+
+int reading_start(struct readers *readers, const struct read_order *order, struct reading *reading)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    int ends[2], err;
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return -errno;
+    *reading = (struct reading){ends[0], memfd_create("image", MFD_CLOEXEC)};
+    if (reading->image_fd < 0 || epoll_ctl(readers->epoll, EPOLL_CTL_ADD, ends[0], &event))
+        err = -errno;
+    else
+        err = send_order(readers, order, (int[]){ends[1], reading->image_fd});
+    close(ends[1]);
+    if (err)
+        reading_close(readers, reading);
+    return err;
+}
+
+bool reading_has_ended(const struct reading *reading, struct read_reply *reply)
+{
+    ssize_t size = recv(reading->socket, reply, sizeof(*reply), MSG_DONTWAIT);
+
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return false;
+    if (size != sizeof(*reply) || reply->err > 0 || reply->err < -EHWPOISON)
+        *reply = (struct read_reply){.err = -ECHILD};
+    return true;
+}
+
+void reading_close(struct readers *readers, struct reading *reading)
+{
+    epoll_ctl(readers->epoll, EPOLL_CTL_DEL, reading->socket, NULL);
+    close(reading->socket);
+    if (reading->image_fd >= 0)
+        close(reading->image_fd);
+}

@@ -1,0 +1,21 @@
+/* The native and kernel stacks of one epoch, by their ids. Start from {0}. */
+#pragma once
+
+#include "base/table.h"
+#include "bpf/native/state.h"
+
+struct native_stacks {
+    struct table records;
+    size_t owned_bytes;
+};
+
+/* `size` is the record's as it was received. A malformed record is -EINVAL. */
+int native_stacks_add(struct native_stacks *stacks, const void *record, size_t size);
+/* NULL unless the id is of a record of that type. Only its `depth` frames are there. */
+const void *native_stacks_find(const struct native_stacks *stacks, enum record_type type,
+                               uint64_t id);
+size_t native_stacks_bytes(const struct native_stacks *stacks);
+/* Leaves it empty and ready for use. */
+void native_stacks_clear(struct native_stacks *stacks);
+/* The bytes in use in a struct native_record or kernel_record; 0 if its depth is too great. */
+size_t native_record_size(const void *record);

@@ -1,0 +1,46 @@
+/* Decides which native frames to show, and where each lies among the Python frames. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "bpf/native/state.h"
+#include "native/image.h"
+
+struct weave_frame {
+    const char *name; /* NULL if it has none */
+    enum image_role role;
+    uint32_t python_depth; /* as in struct native_frame */
+    bool is_eval;
+    bool is_unknown; /* it is in no file that we know */
+    bool by_pointer;
+};
+
+struct weave_input {
+    struct weave_frame *frames; /* innermost first; weave_stacks() changes them */
+    size_t depth;
+    size_t python_depth;
+    enum native_end end;
+    bool has_entries;       /* else each Python frame has a call of the loop to itself */
+    bool python_is_unknown; /* the Python walk failed */
+    bool keep_plumbing;
+};
+
+enum {
+    STEP_UNKNOWN = -1,  /* native frames that could not be found or named */
+    STEP_POINTERS = -2, /* those inside it were found by frame pointers */
+    MAX_WEAVE_STEPS = 2 * MAX_NATIVE_DEPTH + 1,
+};
+
+struct weave_step {
+    int32_t frame;   /* an index, or one of the above */
+    uint32_t inside; /* how many Python frames lie inside it */
+};
+
+struct weave {
+    struct weave_step steps[MAX_WEAVE_STEPS]; /* innermost first */
+    size_t count;
+    bool is_cut; /* frames were dropped, as their place among the Python frames is unknown */
+};
+
+void weave_stacks(struct weave_input *input, struct weave *weave);

@@ -1,0 +1,41 @@
+/* Names the frames below Python, native and kernel, and says where each goes in a sample's stack.
+ */
+#pragma once
+
+#include "native/weave.h"
+#include "profile/profile.h"
+#include "session/binaries.h"
+#include "session/catalog.h"
+
+enum {
+    MAX_LOWER_FRAMES = MAX_WEAVE_STEPS + MAX_KERNEL_DEPTH,
+    /* With the Python frames, and a marker at their root. */
+    MAX_NAMED_DEPTH = MAX_LOWER_FRAMES + MAX_DEPTH + 1,
+};
+
+struct lower_opts {
+    struct unwinder *unwinder; /* NULL without native and kernel frames */
+    struct binaries *binaries; /* NULL without native frames */
+    bool keep_plumbing;
+};
+
+/* What to count for each sample of a stack. */
+struct lower_outcome {
+    uint8_t end; /* enum native_end */
+    bool by_pointer;
+    bool is_cut;
+};
+
+struct lower_frames {
+    struct {
+        uint32_t id;        /* in the profile */
+        uint32_t inside;    /* how many of the walked Python frames lie inside it */
+    } at[MAX_LOWER_FRAMES]; /* innermost first */
+    size_t count;
+    struct lower_outcome outcome;
+};
+
+int lower_name(const struct lower_opts *opts, const struct catalog *catalog,
+               const struct sample_record *sample, struct profile *profile,
+               struct lower_frames *frames);
+void lower_count(const struct lower_opts *opts, struct lower_outcome outcome, struct stats *stats);
