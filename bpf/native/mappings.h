@@ -90,6 +90,7 @@ STEP int mapping_look_up(struct unwinding *state, __u64 address)
     const struct native_binary *binary = NULL;
     struct code_mapping *mapping;
     struct vm_area_struct *vma;
+    struct file_key key; /* 6.1 takes no key from a global function's argument */
     bool is_file;
 
     if (!state || !(settings.detail & DETAIL_NATIVE))
@@ -105,8 +106,9 @@ STEP int mapping_look_up(struct unwinding *state, __u64 address)
         .size = mapping->end - mapping->start,
         .file_base = mapping->start - (BPF_CORE_READ(vma, vm_pgoff) << settings.page_shift),
     };
+    key = mapping->key;
     if (is_file)
-        binary = bpf_map_lookup_elem(&native_binaries, &mapping->key);
+        binary = bpf_map_lookup_elem(&native_binaries, &key);
     if (binary)
         state->here.binary = *binary;
     state->wants = is_file && !binary;
