@@ -52,6 +52,19 @@ def test_go_tool_pprof_reads_what_pyroscope_gets(spinner, start, kept, pyroscope
     assert pushed[1] == stored[1]
 
 
+def test_labels_that_pyroscope_cannot_tell_apart_are_counted(spinner, start, pyroscope):
+    def run(*labels):
+        agent = start("-p", spinner.pid, *pyroscope.flags, *(f"--label={key}=x" for key in labels))
+        agent.wait_for_samples()
+        wait_for(lambda: agent.metric("push_sent_total") >= 2, "two pushes")
+        cut = agent.metric("push_cut_label_samples_total")
+        agent.stop()
+        return cut > 0, agent.log.count("without all their labels")
+
+    assert run("a.b") == (False, 0)
+    assert run("a.b", "a-b") == (True, 1)
+
+
 def test_opentelemetry_reads_what_otlp_gets(spinner, start, kept, otlp):
     agent = start("-p", spinner.pid, *otlp.flags, "--label", "pod=web-1")
     agent.wait_for_samples()

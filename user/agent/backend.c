@@ -41,9 +41,23 @@ static void start_a_little_later(struct profile *profile)
     profile_set_meta(profile, &meta);
 }
 
+static uint64_t count_cut(const struct backend *backend, const struct profile *window,
+                          const uint32_t *samples, size_t count)
+{
+    uint64_t cut = 0;
+
+    for (size_t done = 0, length; done < count; done += length) {
+        length = backend_series_length(window, samples + done, count - done);
+        if (backend->cuts_labels(window, profile_sample(window, samples[done])->labels))
+            for (size_t i = done; i < done + length; i++)
+                cut += profile_sample(window, samples[i])->count;
+    }
+    return cut;
+}
+
 int backend_split(const struct backend *backend, struct profile *window,
                   void (*take)(void *context, const struct buffer *body), void *context,
-                  uint64_t *too_large)
+                  struct backend_losses *losses)
 {
     uint32_t *order = calloc(profile_sample_count(window) + 1, sizeof(*order));
     size_t total = 0, step = MAX_REQUEST_SAMPLES;
@@ -55,6 +69,8 @@ int backend_split(const struct backend *backend, struct profile *window,
         order[total] = total;
     if (!err)
         qsort_r(order, total, sizeof(*order), compare_samples, window);
+    if (!err && backend->cuts_labels)
+        losses->labels_cut += count_cut(backend, window, order, total);
     for (size_t done = 0; !err && done < total;) {
         size_t count = MIN(step, total - done), size = 0;
 
@@ -66,7 +82,7 @@ int backend_split(const struct backend *backend, struct profile *window,
             continue;
         }
         if (size > MAX_REQUEST_BYTES)
-            *too_large += profile_sample(window, order[done])->count;
+            losses->too_large += profile_sample(window, order[done])->count;
         else
             take(context, &body);
         if (size < MAX_REQUEST_BYTES / 2)

@@ -21,21 +21,29 @@ struct backend {
      */
     int (*encode)(const struct profile *window, const uint32_t *samples, size_t count,
                   struct buffer *body, size_t *unpacked_size);
+    /* Optional. True if encode() leaves out one of the set's labels. */
+    bool (*cuts_labels)(const struct profile *window, uint32_t set);
     bool (*may_retry)(long status);
     /* Optional. True if an answer of 2xx refuses a part; appends the reason. */
     bool (*refuses_part)(const struct post_answer *answer, struct buffer *reason);
+};
+
+/* Counts of samples. */
+struct backend_losses {
+    uint64_t too_large; /* for any request */
+    uint64_t labels_cut;
 };
 
 extern const struct backend pyroscope_backend, otlp_backend;
 
 /*
  * Turns a window into requests that are within the receivers' default limits, and passes each to
- * `take`. Adds samples that fit in none to `too_large`. The window loses the labels that tell
+ * `take`. Adds to `losses`. The window loses the labels that tell
  * processes, threads and tasks apart.
  */
 int backend_split(const struct backend *backend, struct profile *window,
                   void (*take)(void *context, const struct buffer *body), void *context,
-                  uint64_t *too_large);
+                  struct backend_losses *losses);
 
 /* For the encoders. How many samples at the start of `samples` have the same labels. */
 size_t backend_series_length(const struct profile *window, const uint32_t *samples, size_t count);

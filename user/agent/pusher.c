@@ -238,11 +238,16 @@ int pusher_add(struct pusher *pusher, struct profile *window)
     const struct profile_meta *meta = profile_meta(window);
     struct addition addition = {
         pusher->queue, {meta->start_unix_ns / NS_PER_MS, meta->duration_ns / NS_PER_MS, 0}};
-    uint64_t too_large = 0;
-    int err = backend_split(pusher->backend, window, enqueue, &addition, &too_large);
+    struct backend_losses losses = {0};
+    int err = backend_split(pusher->backend, window, enqueue, &addition, &losses);
 
+    if (losses.labels_cut && !pusher_stats(pusher).samples_labels_cut)
+        log_warning("%s gets some samples without all their labels, which are too many or too "
+                    "alike in name; give fewer with --label and --pod-labels",
+                    pusher->backend->name);
     pthread_mutex_lock(&pusher->lock);
-    pusher->stats.samples_too_large += too_large;
+    pusher->stats.samples_too_large += losses.too_large;
+    pusher->stats.samples_labels_cut += losses.labels_cut;
     pusher->has_news = true;
     pthread_cond_signal(&pusher->changed);
     pthread_mutex_unlock(&pusher->lock);

@@ -21,6 +21,7 @@ struct pusher_stats {
     uint64_t partly_rejected;
     uint64_t unreadable;
     uint64_t samples_too_large;
+    uint64_t samples_labels_cut;
     struct spool_stats queue;
 };
 

@@ -25,6 +25,7 @@ struct label_list {
     Pyroscope__Label labels[MAX_LABELS];
     Pyroscope__Label *pointers[MAX_LABELS];
     size_t count;
+    bool cut;
     bool failed;
 };
 
@@ -32,16 +33,23 @@ static void add_label(struct label_list *list, const char *key, const char *text
 {
     struct buffer *name = &list->names[list->count], *value = &list->values[list->count];
 
-    if (list->count == MAX_LABELS || !*key || !text || !*text)
+    if (!*key || !text || !*text)
         return;
+    if (list->count == MAX_LABELS) {
+        list->cut = true;
+        return;
+    }
     buffer_clear(name);
     buffer_printf(name, "%s%.*s", isdigit((unsigned char)*key) ? "_" : "", MAX_TEXT_BYTES, key);
     for (size_t i = 0; i < name->size; i++)
         if (!isalnum((unsigned char)name->data[i]))
             name->data[i] = '_';
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(buffer_text(name), list->labels[i].name) == 0)
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(buffer_text(name), list->labels[i].name) == 0) {
+            list->cut = true;
             return;
+        }
+    }
     text_escape(value, text, strnlen(text, MAX_TEXT_BYTES), "");
     list->failed |= name->failed || value->failed;
     list->labels[list->count] = (Pyroscope__Label)PYROSCOPE__LABEL__INIT;
@@ -63,9 +71,32 @@ static void list_labels(struct label_list *list, const struct profile *window, u
     add_label(list, "__name__", kind == PROFILE_KIND_CPU ? "process_cpu" : profile_kind_name(kind));
     for (size_t i = 0; i < ARRAY_SIZE(never_cut); i++)
         add_label(list, never_cut[i], profile_label(window, set, never_cut[i]));
-    for (size_t i = 0; i < count; i++)
-        add_label(list, profile_string(window, labels[i].key, NULL),
-                  profile_string(window, labels[i].value, NULL));
+    for (size_t i = 0; i < count; i++) {
+        const char *key = profile_string(window, labels[i].key, NULL);
+        bool listed = false;
+
+        for (size_t j = 0; j < ARRAY_SIZE(never_cut); j++)
+            listed |= strcmp(key, never_cut[j]) == 0;
+        if (!listed)
+            add_label(list, key, profile_string(window, labels[i].value, NULL));
+    }
+}
+
+static void free_labels(struct label_list *list)
+{
+    for (size_t i = 0; i < MAX_LABELS; i++) {
+        buffer_free(&list->names[i]);
+        buffer_free(&list->values[i]);
+    }
+}
+
+static bool cuts_labels(const struct profile *window, uint32_t set)
+{
+    struct label_list list = {0};
+
+    list_labels(&list, window, set);
+    free_labels(&list);
+    return list.cut;
 }
 
 static void pack_series(struct label_list *labels, const struct buffer *pprof, struct buffer *body)
@@ -109,10 +140,7 @@ static int add_series(const struct profile *window, const uint32_t *samples, siz
                sizeof(pprof_size));
         *unpacked_size += body->size - before - pprof.size + le32toh(pprof_size);
     }
-    for (size_t i = 0; i < MAX_LABELS; i++) {
-        buffer_free(&labels.names[i]);
-        buffer_free(&labels.values[i]);
-    }
+    free_labels(&labels);
     buffer_free(&pprof);
     profile_free(part);
     return labels.failed || body->failed ? -ENOMEM : err;
@@ -141,5 +169,6 @@ const struct backend pyroscope_backend = {
     .headers = (const char *const[]){"Content-Type: application/proto",
                                      "Connect-Protocol-Version: 1", NULL},
     .encode = encode,
+    .cuts_labels = cuts_labels,
     .may_retry = may_retry,
 };

@@ -137,7 +137,8 @@ static void count_requests(void *total, const struct buffer *body)
 
 static void splits_by_samples_and_counts_one_that_cannot_fit(void **state)
 {
-    uint64_t samples = 0, requests = 0, too_large = 0;
+    uint64_t samples = 0, requests = 0;
+    struct backend_losses losses = {0};
     struct buffer folded = {0};
     struct profile *window;
 
@@ -148,23 +149,51 @@ static void splits_by_samples_and_counts_one_that_cannot_fit(void **state)
     for (int i = 0; i < 6; i++)
         buffer_printf(&folded, "%s%0200000d (a.py:1)%s", i ? ";f" : "f", i, i == 5 ? " 3\n" : "");
     window = read_text(folded.data, folded.size);
-    assert_int_equal(backend_split(&pyroscope_backend, window, count_samples, &samples, &too_large),
+    assert_int_equal(backend_split(&pyroscope_backend, window, count_samples, &samples, &losses),
                      0);
     assert_int_equal(samples, 40000);
-    assert_int_equal(too_large, 3);
-    assert_int_equal(backend_split(&otlp_backend, window, count_requests, &requests, &too_large),
-                     0);
+    assert_int_equal(losses.too_large, 3);
+    assert_int_equal(backend_split(&otlp_backend, window, count_requests, &requests, &losses), 0);
     assert_true(requests >= 3);
-    assert_int_equal(too_large, 6);
+    assert_int_equal(losses.too_large, 6);
     profile_free(window);
     buffer_free(&folded);
+}
+
+static int add_labels(void *count, struct profile *window, uint32_t *labels)
+{
+    int err = 0;
+
+    for (size_t i = 0; i < *(size_t *)count && !err; i++)
+        err = profile_set_label(window, labels, (char[]){(char)('a' + i), '\0'}, "x");
+    return err;
+}
+
+static void counts_samples_whose_labels_pyroscope_has_no_room_for(void **state)
+{
+    static const char folded[] = "f (a.py:1) 2\ng (a.py:1) 3\n";
+
+    (void)state;
+    /* __name__ is one of the 24. */
+    for (size_t count = 23; count <= 24; count++) {
+        struct profile *window = read_text(folded, strlen(folded));
+        struct backend_losses losses = {0};
+        uint64_t requests = 0;
+
+        assert_int_equal(profile_relabel(window, add_labels, &count), 0);
+        assert_int_equal(
+            backend_split(&pyroscope_backend, window, count_requests, &requests, &losses), 0);
+        assert_int_equal(losses.labels_cut, count == 24 ? 5 : 0);
+        profile_free(window);
+    }
 }
 
 static void splits_just_past_16000_samples(void **state)
 {
     (void)state;
     for (int stacks = 16000; stacks <= 16001; stacks++) {
-        uint64_t samples = 0, pyroscope = 0, otlp = 0, too_large = 0;
+        uint64_t samples = 0, pyroscope = 0, otlp = 0;
+        struct backend_losses losses = {0};
         struct buffer folded = {0};
         struct profile *window;
 
@@ -174,9 +203,9 @@ static void splits_just_past_16000_samples(void **state)
                           i / 2 / 200, i / 2 % 200);
         window = read_text(folded.data, folded.size);
         assert_false(
-            backend_split(&pyroscope_backend, window, count_samples, &samples, &too_large) ||
-            backend_split(&pyroscope_backend, window, count_requests, &pyroscope, &too_large) ||
-            backend_split(&otlp_backend, window, count_requests, &otlp, &too_large));
+            backend_split(&pyroscope_backend, window, count_samples, &samples, &losses) ||
+            backend_split(&pyroscope_backend, window, count_requests, &pyroscope, &losses) ||
+            backend_split(&otlp_backend, window, count_requests, &otlp, &losses));
         assert_int_equal(samples, 2 * stacks);
         assert_int_equal(pyroscope, stacks - 15999);
         assert_int_equal(otlp, stacks - 15999);
@@ -193,6 +222,7 @@ int main(void)
         cmocka_unit_test(reads_times_as_people_write_them),
         cmocka_unit_test(knows_only_its_own_file_names),
         cmocka_unit_test(splits_by_samples_and_counts_one_that_cannot_fit),
+        cmocka_unit_test(counts_samples_whose_labels_pyroscope_has_no_room_for),
         cmocka_unit_test(splits_just_past_16000_samples),
     };
 
