@@ -15,6 +15,7 @@ configMapGenerator:
   - name: pybpfprof
     literals:
       - PYBPFPROF_DIR=/var/lib/pybpfprof
+      - PYBPFPROF_KUBE_STATE_FILE=/var/lib/pybpfprof/.pods.json
       - PYBPFPROF_LISTEN=:7070
       - PYBPFPROF_LOG_FORMAT=json
       - PYBPFPROF_POD_ANNOTATION=opt-out

@@ -1,5 +1,6 @@
 """A real etcd and kube-apiserver, and a small client for them."""
 
+import base64
 import contextlib
 import http.client
 import json
@@ -29,7 +30,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(find, what, patience=2 * PATIENCE):
+def eventually(find, what, patience=2 * PATIENCE, pause=PATIENCE / 300):
     """The first true result of find(). Asks seldom, since every answer costs the server."""
     deadline = time.monotonic() + patience
     while True:
@@ -37,55 +38,60 @@ def eventually(find, what, patience=2 * PATIENCE):
         if found:
             return found
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(PATIENCE / 300)
+        time.sleep(pause)
 
 
 class ControlPlane:
-    def __init__(self, folder, address="127.0.0.1", port=None):
-        self.folder, self.address, self.port = folder, address, port or free_port()
-        self.url = f"https://{address}:{self.port}"
+    def __init__(self, folder):
+        self.folder, self.address, self.port = folder, "127.0.0.1", free_port()
+        self.url = f"https://{self.address}:{self.port}"
         self.certificate, self.kubeconfig = folder / "server.crt", folder / "kubeconfig"
-        self._key, self._token = folder / "server.key", secrets.token_hex()
+        self.key, self._token = folder / "server.key", secrets.token_hex()
         self._etcd = f"http://127.0.0.1:{free_port()}"
-        self._processes = {}
+        self.processes = {}
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for name in list(self._processes):
+        for name in list(self.processes):
             self.kill(name)
 
     def spawn(self, name, *command):
         with open(self.folder / f"{name}.log", "ab") as log:
-            self._processes[name] = subprocess.Popen(
+            self.processes[name] = subprocess.Popen(
                 [str(word) for word in command], stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     def kill(self, name):
-        process = self._processes.pop(name)
+        process = self.processes.pop(name)
         process.kill()
         process.wait()
 
     def assert_alive(self):
-        for name, process in self._processes.items():
+        for name, process in self.processes.items():
             assert process.poll() is None, (self.folder / f"{name}.log").read_text()[-3000:]
 
     def write_credentials(self):
         key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-        names = ["-subj", "/CN=test", "-addext", f"subjectAltName=IP:{self.address}"]
-        files = ["-keyout", self._key, "-out", self.certificate]
+        addresses = f"subjectAltName=IP:{self.address},IP:{SERVICE_ADDRESS}"
+        names = ["-subj", "/CN=test", "-addext", addresses]
+        files = ["-keyout", self.key, "-out", self.certificate]
         command = [tool("openssl"), "req", "-x509", *key, *names, *files]
         subprocess.run(command, check=True, capture_output=True)
         (self.folder / "tokens").write_text(f"{self._token},admin,admin,system:masters\n")
-        cluster = {"server": self.url, "certificate-authority": str(self.certificate)}
+        self.write_kubeconfig(self.kubeconfig, self.url)
+
+    def write_kubeconfig(self, path, url):
+        authority = base64.b64encode(self.certificate.read_bytes()).decode()
+        cluster = {"server": url, "certificate-authority-data": authority}
         config = {
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": {"token": self._token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
-        self.kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **config}))
+        path.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", **config}))
 
     def start(self, *flags):
         self.write_credentials()
@@ -111,10 +117,10 @@ class ControlPlane:
             f"--advertise-address={self.address}",
             f"--secure-port={self.port}",
             f"--tls-cert-file={self.certificate}",
-            f"--tls-private-key-file={self._key}",
+            f"--tls-private-key-file={self.key}",
             f"--token-auth-file={self.folder}/tokens",
             f"--service-account-key-file={self.certificate}",
-            f"--service-account-signing-key-file={self._key}",
+            f"--service-account-signing-key-file={self.key}",
             f"--service-account-issuer={self.url}",
             f"--service-cluster-ip-range={SERVICE_RANGE}",
             "--authorization-mode=RBAC",
@@ -127,10 +133,8 @@ class ControlPlane:
     def _is_ready(self):
         self.assert_alive()
         with contextlib.suppress(OSError, http.client.HTTPException):
-            # The checks of etcd allow it two seconds, too little for an emulated one.
-            status, checks = self._request("GET", "/readyz?exclude=etcd&exclude=etcd-readiness")
-            (self.folder / "readyz").write_bytes(checks)
-            return status == 200
+            # The checks of etcd allow it two seconds, too little on a loaded machine.
+            return self._request("GET", "/readyz?exclude=etcd&exclude=etcd-readiness")[0] == 200
 
     def _request(self, method, path, body=None):
         context = ssl.create_default_context(cafile=self.certificate)

@@ -1,16 +1,18 @@
 """The agent on cgroups like the kubelet's and systemd's, with the manifests' capabilities."""
 
 import gzip
+import os
 import re
-import urllib.request
+import secrets
 import uuid
 from pathlib import Path
 
 import pytest
 from support import ROOT, WORKLOADS
-from support.live import PATIENCE, wait_for_cpu
+from support.live import wait_for_cpu
 
 from .control_plane import eventually, free_port
+from .scraping import fetch, metric_in
 from .scripted import events, listing, pod, serve
 
 pytestmark = [pytest.mark.guest_only, pytest.mark.live]
@@ -32,6 +34,31 @@ def capabilities_of(manifest):
     return ["setpriv", "--bounding-set=-all,+" + names.lower().replace(", ", ",+")]
 
 
+@pytest.fixture(autouse=True)
+def _no_earlier_pods():
+    """The cgroups of an earlier test's pods would get rules."""
+    for top in Path("/sys/fs/cgroup").glob("kubepods*"):
+        for folder, _, _ in os.walk(top, topdown=False):
+            os.rmdir(folder)
+
+
+class Page:
+    """Where an agent listens."""
+
+    def __init__(self):
+        self._address = f"127.0.0.1:{free_port()}"
+        self.flags = [f"--listen={self._address}", "--interval=1s"]
+
+    def _get(self, path):
+        return fetch(f"http://{self._address}{path}")
+
+    def metric(self, name):
+        return metric_in(self._get("/metrics"), f"kube_{name}")
+
+    def strings(self):
+        return gzip.decompress(self._get("/debug/pprof/profile?seconds=2"))
+
+
 @pytest.fixture
 def paranoia():
     setting = Path("/proc/sys/kernel/perf_event_paranoid")
@@ -49,27 +76,17 @@ def paranoia():
 )
 def test_the_kernel_leaves_an_excluded_pod_alone(lab, paranoia, manifest, level, mode):
     paranoia.write_text(level)
-    cart, vault, port = str(uuid.uuid4()), str(uuid.uuid4()), free_port()
+    cart, vault, page = str(uuid.uuid4()), str(uuid.uuid4()), Page()
     slices = f"kubepods.slice/kubepods-pod{cart.replace('-', '_')}.slice"
 
     def described(name, uid, wish):
         return pod(name, uid=uid, annotations={"pybpfprof/profile": wish})
 
-    def get(path):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return direct.open(f"http://127.0.0.1:{port}{path}", timeout=PATIENCE).read()
-
-    def metric(name):
-        return int(re.search(rf"^pybpfprof_kube_{name} (\d+)", get("/metrics").decode(), re.M)[1])
-
-    def strings():
-        return gzip.decompress(get("/debug/pprof/profile?seconds=2"))
-
     answers = [
         listing("1", described("cart-0", cart, "true"), described("vault-0", vault, "false"))
     ]
     with serve(answers) as (flags, _):
-        flags += [f"--pod-annotation={mode}", f"--listen=127.0.0.1:{port}", "--interval=1s"]
+        flags += [f"--pod-annotation={mode}", *page.flags]
         agent = lab.profiler("agent", *flags, under=capabilities_of(manifest), stats=False)
         agent.wait_until_sampling()
         pids = [
@@ -77,18 +94,53 @@ def test_the_kernel_leaves_an_excluded_pod_alone(lab, paranoia, manifest, level,
             spin_in(lab, f"kubepods/burstable/pod{vault}/{CONTAINER}", "two.py").pid,
             spin_in(lab, "system.slice/mailer.service", "three.py").pid,
         ]
-        eventually(lambda: metric("cgroup_rules") == 1, "the rule")
+        eventually(lambda: page.metric("cgroup_rules") == 1, "the rule")
         wanted = [b"cart-0", b"/run/one.py", CONTAINER.encode()]
         wanted += [b"mailer.service", b"/run/three.py"] if mode == "opt-out" else []
-        eventually(lambda: all(map(strings().__contains__, wanted)), "stacks with labels")
+        eventually(lambda: all(map(page.strings().__contains__, wanted)), "stacks with labels")
 
-        dropped = metric("excluded_samples_total")
+        dropped = page.metric("excluded_samples_total")
         wait_for_cpu(pids, 0.5)
-        profile = strings()
-        assert metric("excluded_samples_total") == dropped, "the kernel let them through"
+        profile = page.strings()
+        assert page.metric("excluded_samples_total") == dropped, "the kernel let them through"
         assert b"two.py" not in profile and vault.encode() not in profile
         assert mode == "opt-out" or b"three.py" not in profile
 
         answers.append(events(("MODIFIED", described("vault-0", vault, "true"))))
-        eventually(lambda: b"/run/two.py" in strings(), "the pod to be let in")
+        eventually(lambda: b"/run/two.py" in page.strings(), "the pod to be let in")
+        agent.stop()
+
+
+@pytest.mark.parametrize(
+    "flag, rules", [("--namespaces=shop", 2), ("--exclude-namespaces=bank", 1)]
+)
+def test_namespaces_are_judged_by_log_names_and_a_nameless_pod_is_counted(
+    lab, tmp_path, flag, rules
+):
+    page, logs = Page(), tmp_path / "logs"
+    logs.mkdir()
+
+    def start_pod(name, namespace):
+        container = secrets.token_hex(32)
+        target = spin_in(lab, f"kubepods/pod{uuid.uuid4()}/{container}", f"{name}.py")
+        if namespace:
+            (logs / f"{name}-0_{namespace}_app-{container}.log").touch()
+        return target.pid
+
+    with serve([]) as (flags, _):
+        pids = [start_pod("vault", "bank"), start_pod("nameless", None)]
+        agent = lab.profiler(
+            "agent", *flags, flag, f"--kube-log-dir={logs}", *page.flags, stats=False
+        )
+        agent.wait_until_sampling()
+        start_pod("cart", "shop")
+        wanted = [b"cart-0", b"/run/cart.py"]
+        eventually(lambda: all(map(page.strings().__contains__, wanted)), "stacks with labels")
+        assert page.metric("cgroup_rules") == rules
+        before = page.metric("excluded_samples_total"), page.metric("undecided_samples_total")
+        wait_for_cpu(pids, 0.5)
+        profile = page.strings()
+        assert page.metric("excluded_samples_total") == before[0], "the kernel let them through"
+        assert page.metric("undecided_samples_total") > before[1]
+        assert b"vault" not in profile and b"nameless" not in profile
         agent.stop()

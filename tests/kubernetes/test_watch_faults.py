@@ -12,10 +12,11 @@ from .scripted import events, listing, pod, serve
 LABELLER = BUILD / "tests/kubernetes/labeller"
 
 
-def play(answers, *uids):
+def play(answers, *uids, more_flags=()):
     """Returns what was asked, and the labeller's word on each UID once the answers run out."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with serve(answers) as (flags, asked), subprocess.Popen([LABELLER, *flags], **pipes) as process:
+    with serve(answers) as (flags, asked):
+        process = subprocess.Popen([LABELLER, *flags, *more_flags], **pipes)
         try:
             wait_for(lambda: len(asked) > len(answers), "the last request")
             # That request hangs, and must delay neither the labels nor the exit.
@@ -54,6 +55,38 @@ def test_pods_over_the_limits_are_counted_and_the_rest_are_kept():
     _, (first, lost) = play([listing("5", huge, {}, *many)], "p0", "huge")
     assert first["labels"]["pod"] == "p0" and "pod" not in lost["labels"]
     assert (lost["kube_pods"], lost["kube_pods_lost_total"]) == (1024, 2 + 6)
+
+
+def wishing(name, wish):
+    return pod(name, annotations={"pybpfprof/profile": wish})
+
+
+@pytest.mark.parametrize("mode", ["opt-out", "opt-in"])
+def test_the_last_verdicts_stand_for_an_agent_that_starts_without_the_server(mode, tmp_path):
+    state = tmp_path / "state"
+    flags = [f"--pod-annotation={mode}", f"--kube-state-file={state}"]
+
+    def outcome(flags):
+        _, lines = play([(503, "")], "listed", "late", "left", "new", more_flags=flags)
+        counts = [lines[-1][f"kube_{kind}_samples_total"] for kind in ("excluded", "undecided")]
+        return ([line["labels"]["pod_uid"] for line in lines if line["labels"]], *counts)
+
+    changes = events(("ADDED", wishing("late", "true")), ("MODIFIED", wishing("left", "false")))
+    play(
+        [listing("5", wishing("listed", "true"), wishing("left", "true")), changes],
+        more_flags=flags,
+    )
+    assert outcome(flags) == (["listed", "late"], 1, 1)
+    assert outcome([*flags, "--pod-selector=tier=web"]) == ([], 0, 4)
+    state.write_bytes(state.read_bytes()[:-1])
+    assert outcome(flags) == ([], 0, 4)
+
+
+def test_a_state_file_that_cannot_be_written_gets_one_warning(tmp_path, capfd):
+    flags = ["--pod-annotation=opt-out", f"--kube-state-file={tmp_path}/missing/state"]
+    _, (a,) = play([listing("5"), events(("ADDED", pod("a")))], "a", more_flags=flags)
+    assert a["labels"]["pod"] == "a"
+    assert capfd.readouterr().err.count("cannot write") == 1
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,7 @@ void log_names_refresh(struct log_names *names, uint64_t now_ns)
         names->modified = status.st_mtim;
     read_folder(names, folder, now_ns);
     closedir(folder);
+    names->version++;
 }
 
 void log_names_expire(struct log_names *names, uint64_t now_ns)

@@ -20,6 +20,7 @@ struct log_names {
     size_t count;
     size_t capacity;
     struct timespec modified;
+    uint64_t version; /* rises whenever the folder is read */
 };
 
 /* Reads POD_NAMESPACE_CONTAINER-ID.log. */

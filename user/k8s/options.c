@@ -50,6 +50,8 @@ int workloads_take_flag(struct workloads_opts *opts, int flag, const char *value
         return set_text(&opts->ca_file, value);
     case WORKLOADS_FLAG_LOG_DIR:
         return set_text(&opts->log_dir, value);
+    case WORKLOADS_FLAG_STATE_FILE:
+        return set_text(&opts->state_file, value);
     case WORKLOADS_FLAG_CGROUP_ROOT:
         return set_text(&opts->cgroup_root, value);
     case WORKLOADS_FLAG_NAMESPACES:

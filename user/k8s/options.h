@@ -27,6 +27,7 @@ struct workloads_opts {
     const char *token_file;
     const char *ca_file;
     const char *log_dir;
+    const char *state_file;
     const char *cgroup_root;
     struct flag_values namespaces;
     struct flag_values excluded_namespaces;
@@ -42,6 +43,7 @@ enum {
     WORKLOADS_FLAG_TOKEN_FILE,
     WORKLOADS_FLAG_CA_FILE,
     WORKLOADS_FLAG_LOG_DIR,
+    WORKLOADS_FLAG_STATE_FILE,
     WORKLOADS_FLAG_CGROUP_ROOT,
     WORKLOADS_FLAG_NAMESPACES,
     WORKLOADS_FLAG_EXCLUDED_NAMESPACES,
@@ -58,6 +60,7 @@ enum {
     {"kube-token-file", required_argument, NULL, WORKLOADS_FLAG_TOKEN_FILE},             \
     {"kube-ca-file", required_argument, NULL, WORKLOADS_FLAG_CA_FILE},                   \
     {"kube-log-dir", required_argument, NULL, WORKLOADS_FLAG_LOG_DIR},                   \
+    {"kube-state-file", required_argument, NULL, WORKLOADS_FLAG_STATE_FILE},             \
     {"cgroup-root", required_argument, NULL, WORKLOADS_FLAG_CGROUP_ROOT},                \
     {"namespaces", required_argument, NULL, WORKLOADS_FLAG_NAMESPACES},                  \
     {"exclude-namespaces", required_argument, NULL, WORKLOADS_FLAG_EXCLUDED_NAMESPACES}, \
@@ -78,6 +81,7 @@ enum {
     "  --kube-api URL, --kube-token-file FILE, --kube-ca-file FILE\n"                            \
     "                          (default: those of the pod that the agent runs in)\n"             \
     "  --kube-log-dir DIR      names pods while the API is away (default /var/log/containers)\n" \
+    "  --kube-state-file FILE  keeps the choice of pods for a restart while the API is away\n"   \
     "  --cgroup-root DIR       where the host's cgroups are (default /sys/fs/cgroup)\n"
 
 /*

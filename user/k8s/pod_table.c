@@ -122,6 +122,16 @@ bool pod_table_get(struct pod_table *table, const char *uid, struct pod *pod)
     return entry != NULL;
 }
 
+void pod_table_each_running(struct pod_table *table,
+                            void (*visit)(void *context, const struct pod *pod), void *context)
+{
+    pthread_mutex_lock(&table->lock);
+    for (size_t i = 0; i < table->count; i++)
+        if (!table->entries[i]->ended_ns)
+            visit(context, &table->entries[i]->pod);
+    pthread_mutex_unlock(&table->lock);
+}
+
 void pod_table_state(struct pod_table *table, struct pod_table_state *state)
 {
     pthread_mutex_lock(&table->lock);

@@ -29,4 +29,7 @@ void pod_table_end_list(struct pod_table *table, uint64_t now_ns);
 void pod_table_expire(struct pod_table *table, uint64_t now_ns);
 
 bool pod_table_get(struct pod_table *table, const char *uid, struct pod *pod);
+/* `visit` must not use the table. */
+void pod_table_each_running(struct pod_table *table,
+                            void (*visit)(void *context, const struct pod *pod), void *context);
 void pod_table_state(struct pod_table *table, struct pod_table_state *state);

@@ -1,5 +1,6 @@
 #include "k8s/rules.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fts.h>
 #include <linux/magic.h>
@@ -17,6 +18,7 @@ enum {
     /* A node that is itself in a container, as kind's are, has its pods this far down. */
     DEEPEST_POD = 8,
     MOST_CGROUPS = 16384,
+    MOST_POD_ENTRIES = 512,
 };
 
 static bool is_mounted(const char *path, long type)
@@ -43,18 +45,52 @@ void rules_free(struct rules *rules)
     intern_free(&rules->cgroups);
 }
 
-/* Adds the cgroups that need a rule to `found`. */
-static void find_cgroups(struct rules *rules, struct pod_table *pods, struct intern *found)
+/* Log names go by container, so those of a pod that is otherwise unknown are tried in turn. */
+static enum verdict judge_pod(const struct rules_knowledge *known, const char *uid,
+                              const char *path)
 {
-    char *roots[] = {rules->root, NULL};
+    enum verdict verdict = known->judge(known->context, uid, "");
+    DIR *folder = verdict == VERDICT_UNDECIDED ? opendir(path) : NULL;
+    const struct dirent *entry;
+    char id[CONTAINER_ID_LENGTH + 1];
+
+    if (!folder)
+        return verdict;
+    for (size_t seen = 0;
+         verdict == VERDICT_UNDECIDED && seen < MOST_POD_ENTRIES && (entry = readdir(folder));
+         seen++)
+        if (cgroup_name_container(entry->d_name, strlen(entry->d_name), id))
+            verdict = known->judge(known->context, uid, id);
+    closedir(folder);
+    return verdict;
+}
+
+/*
+ * An undecided pod is sampled: its verdict may come before the window closes, and otherwise the
+ * loss is counted. But one that was excluded, and is forgotten while its cgroup lingers, stays out.
+ */
+static bool needs_rule(const struct rules *rules, enum verdict verdict, uint64_t id)
+{
+    uint32_t index;
+
+    if (!rules->select_by_default)
+        return verdict != VERDICT_EXCLUDED;
+    return verdict == VERDICT_UNDECIDED ? intern_find(&rules->cgroups, &id, sizeof(id), &index)
+                                        : verdict == VERDICT_EXCLUDED;
+}
+
+/* Adds the cgroups that need a rule to `found`. Returns how many of them have a verdict. */
+static size_t find_cgroups(const struct rules *rules, const struct rules_knowledge *known,
+                           struct intern *found)
+{
+    char *roots[] = {(char *)rules->root, NULL};
     FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-    enum verdict unusual = rules->select_by_default ? VERDICT_EXCLUDED : VERDICT_SELECTED;
-    size_t seen = 0;
+    size_t seen = 0, decided = 0;
 
     for (FTSENT *entry; tree && seen < MOST_CGROUPS && (entry = fts_read(tree));) {
         char uid[POD_UID_LENGTH + 1];
         struct stat status;
-        struct pod pod;
+        enum verdict verdict;
         uint64_t id;
         uint32_t index;
         bool is_pod;
@@ -68,13 +104,13 @@ static void find_cgroups(struct rules *rules, struct pod_table *pods, struct int
         if (!is_pod || stat(entry->fts_path, &status))
             continue;
         id = status.st_ino;
-        /* A pod that the table has forgotten, but whose cgroup lingers, keeps its rule. */
-        if (pod_table_get(pods, uid, &pod) ? pod.verdict == unusual
-                                           : intern_find(&rules->cgroups, &id, sizeof(id), &index))
-            intern_add(found, &id, sizeof(id), &index);
+        verdict = judge_pod(known, uid, entry->fts_path);
+        if (needs_rule(rules, verdict, id) && intern_add(found, &id, sizeof(id), &index) == 0)
+            decided += verdict != VERDICT_UNDECIDED;
     }
     if (tree)
         fts_close(tree);
+    return decided;
 }
 
 static void apply(struct rules *rules, const struct intern *wanted, struct session *session)
@@ -99,31 +135,26 @@ static void apply(struct rules *rules, const struct intern *wanted, struct sessi
     rules->cgroups = applied;
 }
 
-void rules_update(struct rules *rules, struct pod_table *pods, struct session *session,
+void rules_update(struct rules *rules, const struct rules_knowledge *known, struct session *session,
                   uint64_t now_ns)
 {
-    struct pod_table_state state;
+    size_t expected =
+        rules->select_by_default ? known->pods.running_excluded : known->pods.running_selected;
+    bool none_needed = known->current && rules->select_by_default && !expected;
+    bool changed = known->pods.version != rules->version;
     struct intern wanted = {0};
-    size_t expected;
-    bool changed;
 
-    if (now_ns < rules->looked_ns + SHORTEST_GAP_NS)
+    if ((none_needed && !rules->cgroups.count) ||
+        now_ns < rules->looked_ns + (changed ? SHORTEST_GAP_NS : rules->patience_ns))
         return;
-    pod_table_state(pods, &state);
-    changed = state.version != rules->version;
-    expected = rules->select_by_default ? state.running_excluded : state.running_selected;
-    if ((!expected && !rules->cgroups.count) ||
-        (!changed && now_ns < rules->looked_ns + rules->patience_ns))
-        return;
-    find_cgroups(rules, pods, &wanted);
     /* The API tells of a pod before the kubelet has made its cgroup, and again once it runs. */
-    if (wanted.count >= expected)
+    if (find_cgroups(rules, known, &wanted) >= expected)
         rules->patience_ns = LONGEST_GAP_NS;
     else
         rules->patience_ns =
             changed ? SHORTEST_GAP_NS : MIN(2 * rules->patience_ns, LONGEST_GAP_NS);
     apply(rules, &wanted, session);
     intern_free(&wanted);
-    rules->version = state.version;
+    rules->version = known->pods.version;
     rules->looked_ns = now_ns;
 }

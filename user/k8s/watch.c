@@ -89,6 +89,7 @@ static void on_event(void *context, const json_t *event)
     } else {
         if (strcmp(type, "BOOKMARK") != 0)
             take_pod(watch, object, strcmp(type, "DELETED") == 0);
+        verdicts_save(watch->opts.verdicts, watch->opts.pods);
         take_version(watch, object);
     }
 }
@@ -129,6 +130,7 @@ static int list_pods(struct watch *watch)
     take_version(watch, envelope);
     if (watch->version[0]) {
         pod_table_end_list(watch->opts.pods, clock_monotonic_ns());
+        verdicts_save(watch->opts.verdicts, watch->opts.pods);
         watch->lists++;
     } else if (!err) {
         buffer_append_text(&watch->why, "the answer is not a list of pods; check --kube-api");

@@ -3,6 +3,7 @@
 
 #include "k8s/api.h"
 #include "k8s/pod_table.h"
+#include "k8s/verdicts.h"
 
 struct watch;
 
@@ -12,6 +13,7 @@ struct watch_opts {
     const char *node; /* safe in a URL */
     const struct policy *policy;
     struct pod_table *pods;
+    struct verdicts *verdicts; /* saved from the watch's thread, where a slow disk stalls nothing */
 };
 
 struct watch_counters {

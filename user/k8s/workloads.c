@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "k8s/log_names.h"
 #include "k8s/rules.h"
+#include "k8s/verdicts.h"
 #include "k8s/watch.h"
 
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -20,6 +21,7 @@ struct workloads {
     struct buffer api_url;
     struct policy policy;
     struct pod_table *pods;
+    struct verdicts verdicts;
     struct watch *watch; /* NULL outside a cluster */
     struct log_names log_names;
     uint64_t names_read_ns;
@@ -69,8 +71,10 @@ static int find_api(struct workloads *workloads, const struct workloads_opts *op
 
 static int start_watch(struct workloads *workloads, const struct workloads_opts *opts)
 {
-    struct watch_opts watch = {
-        .node = workloads->node, .policy = &workloads->policy, .pods = workloads->pods};
+    struct watch_opts watch = {.node = workloads->node,
+                               .policy = &workloads->policy,
+                               .pods = workloads->pods,
+                               .verdicts = &workloads->verdicts};
     int err = find_api(workloads, opts, &watch.api);
 
     if (err)
@@ -112,7 +116,7 @@ int workloads_open(const struct workloads_opts *opts, struct workloads **out)
         else
             gethostname(workloads->node, sizeof(workloads->node) - 1);
         workloads->log_names.folder = opts->log_dir ?: "/var/log/containers";
-        err = pod_table_new(&workloads->pods) ?: start_watch(workloads, opts);
+        err = pod_table_new(&workloads->pods) ?: verdicts_load(&workloads->verdicts, opts) ?: start_watch(workloads, opts);
     }
     if (err) {
         if (err != -EINVAL)
@@ -131,6 +135,7 @@ void workloads_free(struct workloads *workloads)
     if (!workloads)
         return;
     watch_free(workloads->watch);
+    verdicts_free(&workloads->verdicts);
     rules_free(&workloads->rules);
     log_names_free(&workloads->log_names);
     pod_table_free(workloads->pods);
@@ -149,20 +154,6 @@ void workloads_aim(const struct workloads *workloads, struct session_opts *opts)
     opts->target.select_by_default = workloads->rules.select_by_default;
 }
 
-void workloads_tick(struct workloads *workloads, struct session *session)
-{
-    uint64_t now_ns = clock_monotonic_ns();
-
-    if (now_ns - workloads->names_read_ns > NS_PER_SECOND) {
-        log_names_refresh(&workloads->log_names, now_ns);
-        workloads->names_read_ns = now_ns;
-    }
-    if (workloads->has_rules) {
-        rules_update(&workloads->rules, workloads->pods, session, now_ns);
-        workloads->rule_count = workloads->rules.cgroups.count;
-    }
-}
-
 bool workloads_need_ticks(const struct workloads *workloads)
 {
     struct watch_counters watch = {0};
@@ -172,17 +163,16 @@ bool workloads_need_ticks(const struct workloads *workloads)
     return workloads->has_rules || (workloads->log_names.count && !watch.connected);
 }
 
-static void find_owner(struct workloads *workloads, const struct profile *profile, uint32_t labels,
+/* `uid` is NULL outside pods. */
+static void find_owner(struct workloads *workloads, const char *uid, const char *container_id,
                        struct owner *owner)
 {
-    const char *uid = profile_label(profile, labels, PROFILE_LABEL_POD_UID);
-    const char *id = profile_label(profile, labels, PROFILE_LABEL_CONTAINER) ?: "";
-    const struct log_name *name = log_names_find(&workloads->log_names, id);
+    const struct log_name *name = log_names_find(&workloads->log_names, container_id);
     struct pod *pod = &owner->pod;
 
     *owner = (struct owner){.container = name ? name->container : ""};
     if (uid && pod_table_get(workloads->pods, uid, pod)) {
-        owner->container = pod_container_name(pod, id) ?: owner->container;
+        owner->container = pod_container_name(pod, container_id) ?: owner->container;
         owner->verdict = pod->verdict;
     } else if (name) {
         memcpy(pod->namespace, name->namespace, sizeof(pod->namespace));
@@ -195,6 +185,48 @@ static void find_owner(struct workloads *workloads, const struct profile *profil
         owner->verdict =
             policy_is_allow_list(&workloads->policy) ? VERDICT_EXCLUDED : VERDICT_SELECTED;
     }
+    if (uid && owner->verdict == VERDICT_UNDECIDED)
+        owner->verdict = verdicts_recall(&workloads->verdicts, uid);
+}
+
+static void find_sample_owner(struct workloads *workloads, const struct profile *profile,
+                              uint32_t labels, struct owner *owner)
+{
+    find_owner(workloads, profile_label(profile, labels, PROFILE_LABEL_POD_UID),
+               profile_label(profile, labels, PROFILE_LABEL_CONTAINER) ?: "", owner);
+}
+
+static enum verdict judge_cgroup(void *workloads, const char *uid, const char *container_id)
+{
+    struct owner owner;
+
+    find_owner(workloads, uid, container_id, &owner);
+    return owner.verdict;
+}
+
+static void update_rules(struct workloads *workloads, struct session *session, uint64_t now_ns)
+{
+    struct rules_knowledge known = {.judge = judge_cgroup, .context = workloads};
+    struct watch_counters watch;
+
+    watch_counters(workloads->watch, &watch);
+    known.current = watch.connected;
+    pod_table_state(workloads->pods, &known.pods);
+    known.pods.version += workloads->log_names.version;
+    rules_update(&workloads->rules, &known, session, now_ns);
+    workloads->rule_count = workloads->rules.cgroups.count;
+}
+
+void workloads_tick(struct workloads *workloads, struct session *session)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+
+    if (now_ns - workloads->names_read_ns > NS_PER_SECOND) {
+        log_names_refresh(&workloads->log_names, now_ns);
+        workloads->names_read_ns = now_ns;
+    }
+    if (workloads->has_rules)
+        update_rules(workloads, session, now_ns);
 }
 
 /* shop@2.service is an instance of the service shop. A scope is no service. */
@@ -220,7 +252,7 @@ static int add_labels(struct workloads *workloads, struct profile *profile, uint
     struct pod *pod = &owner.pod;
     int err;
 
-    find_owner(workloads, profile, *labels, &owner);
+    find_sample_owner(workloads, profile, *labels, &owner);
     if (unit)
         name_service(unit, pod->service);
     err = set_if_known(profile, labels, WORKLOAD_LABEL_NODE, workloads->node)
@@ -245,7 +277,7 @@ static void judge_samples(struct workloads *workloads, const struct profile *win
         enum verdict verdict;
 
         if (!judged[sample->labels]) {
-            find_owner(workloads, window, sample->labels, &owner);
+            find_sample_owner(workloads, window, sample->labels, &owner);
             judged[sample->labels] = owner.verdict + 1;
         }
         verdict = judged[sample->labels] - 1;

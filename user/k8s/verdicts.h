@@ -1,0 +1,21 @@
+/* Keeps the running pods' verdicts in a file, for an agent that starts while the API is away. */
+#pragma once
+
+#include "k8s/pod_table.h"
+
+/* Start from {0}, which remembers and saves nothing. */
+struct verdicts {
+    const char *path;
+    json_t *flags;   /* a verdict stands only under those that it was reached with */
+    json_t *earlier; /* the last run's, by UID */
+    json_t *saved;
+    bool failing;
+};
+
+/* A file that is missing or damaged, or was written under other flags, counts as empty. */
+int verdicts_load(struct verdicts *verdicts, const struct workloads_opts *opts);
+void verdicts_free(struct verdicts *verdicts);
+
+enum verdict verdicts_recall(const struct verdicts *verdicts, const char *uid);
+/* Writes only if a verdict has changed, and logs its errors. May run beside verdicts_recall(). */
+void verdicts_save(struct verdicts *verdicts, struct pod_table *pods);
