@@ -36,7 +36,7 @@ SANITIZED := $(patsubst %.c,$(BUILD)/san/%.o,$(SOURCES) $(filter-out %_test.c,$(
 Q := $(if $(V),,@)
 step = @mkdir -p $(@D); $(if $(V),,printf '  %-5s %s\n' $(1) $@)
 
-.PHONY: all install clean unit
+.PHONY: all clean unit
 .DELETE_ON_ERROR:
 .SECONDARY: $(UNIT_SOURCES:%.c=$(BUILD)/san/%.o) $(MESSAGES) $(MESSAGES:.c=.h)
 
@@ -88,13 +88,11 @@ $(BUILD)/tests/unit/%: $(BUILD)/san/tests/unit/%.o $(BUILD)/san/all.a
 unit: $(UNIT_TESTS)
 	$(Q)failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
-install: $(BUILD)/pybpfprof
-	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/pybpfprof
-
 clean:
 	$(RM) -r $(BUILD)
 
 include tests/checks.mk
 include tests/bench/bench.mk
+include deploy/package.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -17,7 +17,7 @@ from support.tools import tool
 from . import images
 
 # The third CPU starts offline, for tests to plug in.
-MACHINE = "-accel tcg -nic none -smp 3 -m 3G -nodefaults -display none -no-reboot".split()
+MACHINE = "-accel tcg -smp 3 -m 3G -nodefaults -display none -no-reboot".split()
 KERNEL_OPTIONS = "pybpfprof.guest=1 maxcpus=2 loglevel=1 panic=-1 mitigations=off tsc=reliable"
 # On a busy host the timer test at boot sees too few ticks, and panics.
 KERNEL_OPTIONS += " no_timer_check"
@@ -55,7 +55,9 @@ def _job(arch, command):
     )
 
 
-def _qemu_command(version, arch, exchange):
+def qemu_command(version, arch, command, exchange, nic="none"):
+    """Fills `exchange`, the folder that the guest can write. `nic` is for QEMU's -nic."""
+    (exchange / "job").write_text(_job(arch, command))
     kernel = images.kernel(version, arch)
     release = images.kernel_release(kernel)
     images.write_initramfs(kernel, exchange / "initramfs")
@@ -71,7 +73,8 @@ def _qemu_command(version, arch, exchange):
         tool(f"qemu-system-{arch.machine}"),
         *MACHINE,
         *arch.qemu,
-        *("-serial", "stdio", "-kernel", kernel / f"boot/vmlinuz-{release}"),
+        *("-nic", nic, "-serial", "stdio"),
+        *("-kernel", kernel / f"boot/vmlinuz-{release}"),
         *("-initrd", exchange / "initramfs", "-append", f"console={arch.console} {KERNEL_OPTIONS}"),
         *_share("root", images.root(arch)),
         *_share("exchange", exchange, writable=True),
@@ -94,7 +97,7 @@ def _answer_request(arch, exchange):
     draft.rename(exchange / "reply")
 
 
-def _outcome(exchange):
+def outcome(exchange):
     if not (exchange / "dmesg").exists():
         print("The guest crashed or ran out of time.", file=sys.stderr)
         return 1
@@ -110,8 +113,8 @@ def run(version, arch, command, timeout=900, stdin=subprocess.DEVNULL, stdout=No
     """Returns the command's exit status, or 1 if the guest's kernel came to harm."""
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder)
-        (exchange / "job").write_text(_job(arch, command))
-        qemu = subprocess.Popen(_qemu_command(version, arch, exchange), stdin=stdin, stdout=stdout)
+        words = qemu_command(version, arch, command, exchange)
+        qemu = subprocess.Popen(words, stdin=stdin, stdout=stdout)
         deadline = time.monotonic() + timeout
         try:
             while qemu.poll() is None and time.monotonic() < deadline:
@@ -120,7 +123,7 @@ def run(version, arch, command, timeout=900, stdin=subprocess.DEVNULL, stdout=No
         finally:
             qemu.terminate()
             qemu.wait()
-        return _outcome(exchange)
+        return outcome(exchange)
 
 
 def main():

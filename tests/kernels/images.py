@@ -108,6 +108,13 @@ def unpacked(architecture, *packages):
     return cached(folder, fetch)
 
 
+def debian_root():
+    """The least Debian 12 that has apt. Copy it before changing it."""
+    folder = CACHE / "debian" / "root"
+    command = [tool("mmdebstrap"), "--variant=apt", "bookworm", folder]
+    return cached(folder, lambda: download("a Debian root", command))
+
+
 def kernel_release(folder):
     (modules,) = (folder / "lib/modules").iterdir()
     return modules.name
