@@ -15,7 +15,8 @@ AS_CALLER := setpriv --reuid=$(SUDO_UID) --regid=$(SUDO_GID) --init-groups
 endif
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: run test test-musl test-kernels lint format lint-steps lint-layout lint-shell lint-python
+.PHONY: run test test-musl test-kernels test-k8s test-package
+.PHONY: lint format lint-steps lint-layout lint-shell lint-python
 
 run:
 	$(Q)$(NEED) build run
@@ -35,6 +36,16 @@ test-kernels:
 	$(Q)$(NEED) build test guest $(if $(filter arm64,$(ARCHES)),cross)
 	$(Q)$(AS_CALLER) $(MAKE) $(SUBMAKE_FLAGS) all
 	$(Q)$(TEST_PYTHON) -m kernels.suite guests '$(KERNELS)' '$(ARCHES)' $(TESTS)
+
+test-k8s:
+	$(Q)$(NEED) build guest cluster
+	$(Q)$(AS_CALLER) $(MAKE) $(SUBMAKE_FLAGS) all
+	$(Q)$(TEST_PYTHON) -m pytest -c tests/pytest.ini -v tests/kubernetes/cluster $(TESTS)
+
+test-package:
+	$(Q)$(NEED) build deb installed
+	$(Q)$(MAKE) --no-print-directory deb
+	$(Q)$(TEST_PYTHON) -m pytest -c tests/pytest.ini tests/installed $(TESTS)
 
 OWN_FILES = $(shell find .ci bpf deploy offsets tests user vmlinux -type f \
 	-not -path '*/__pycache__/*' 2>/dev/null)
