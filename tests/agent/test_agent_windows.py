@@ -12,6 +12,7 @@ from agent_rig import Agent, convert, fields, go_pprof, kept_weights, stacks_of,
 from support import python
 from support.live import wait_for
 from support.spin import assert_spinning
+from support.waiting import start_stuck
 
 pytestmark = pytest.mark.live
 
@@ -33,6 +34,17 @@ def test_every_sample_is_in_one_window(spinner, start, kept):
     samples = go_pprof("-top", "-sample_index=samples", *windows(kept))
     assert f"of {taken:.0f} total" in samples
     assert_spinning(stacks_of(kept))
+
+
+def test_wall_mode_charges_blocked_threads_in_every_window(lab, start, kept):
+    agent = start("-p", start_stuck(lab, python("3.12")).pid, "--mode", "wall")
+    agent.wait_for_more("windows_total", 5)
+    agent.stop()
+    assert ("cross", "[lock]") in {stack.names[-2:] for stack in stacks_of(kept)}
+    weights, spans = kept_weights(kept), [span(path) for path in windows(kept)]
+    assert all(weights[begin] for begin, _ in spans[:-1])
+    elapsed = sum(end - begin for begin, end in spans)
+    assert sum(weights.values()) == pytest.approx(5 * elapsed, rel=0.03)
 
 
 def test_sigterm_flushes_the_open_window(spinner, start, kept, pyroscope):

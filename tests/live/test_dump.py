@@ -65,6 +65,38 @@ def test_all_shows_who_holds_the_gil_and_who_waits(lab, any_python):
     wait_for(look, "a holder and a waiter")
 
 
+def test_a_stack_that_cannot_be_read_is_marked(lab):
+    target = lab.workload(python("3.8"), "torn.py")
+    threads = by_name(dump("-p", target.pid)[target.pid]["threads"])
+    assert (threads["never"]["consistent"], functions(threads["never"])) == (False, ["[unknown]"])
+    assert (threads["left"]["consistent"], functions(threads["left"])[0]) == (True, "doze")
+    text = run_dump("-p", target.pid).stdout
+    assert '"never": sleeping, stack could not be read consistently' in text
+
+
+def test_a_blocked_thread_is_tried_again(lab):
+    """At no one moment can both be read."""
+    target = lab.workload(python("3.8"), "torn.py", "turns")
+
+    def both_were_read():
+        threads = by_name(dump("-p", target.pid)[target.pid]["threads"])
+        return functions(threads["left"])[0] == functions(threads["right"])[0] == "doze"
+
+    assert any(both_were_read() for _ in range(3))
+
+
+def test_a_thousand_blocked_threads_all_have_a_name_and_a_stack(lab, any_python):
+    program = (
+        "import threading, time\n"
+        "def doze(): time.sleep(3600)\n"
+        "for n in range(1000): threading.Thread(target=doze, name=f'n{n}').start()\n"
+        "print(flush=True)\n"
+    )
+    target = lab.start(any_python, "-c", program)
+    threads = by_name(dump("-p", target.pid)[target.pid]["threads"])
+    assert {functions(threads[f"n{n}"])[0] for n in range(1000)} == {"doze"}
+
+
 @pytest.mark.parametrize("version", ["3.14.0", "3.14t", "3.15"])
 def test_suspended_tasks_and_who_awaits_whom(lab, version):
     target = lab.workload(python(version), "event_loop.py")

@@ -3,6 +3,7 @@
 import collections
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -40,10 +41,16 @@ class Run:
         clocks = self.truth[function]
         return clocks["wall"] - clocks["cpu"] - clocks["runqueue"]
 
-    def about(self, seconds):
-        return pytest.approx(
-            seconds, abs=TOLERANCE * sum(c.get("wall", 0) for c in self.truth.values())
-        )
+    def off_cpu(self, function):
+        return self.truth[function]["wall"] - self.truth[function]["cpu"]
+
+    def margin(self, thread=None):
+        """Five points of one thread's time: that in the function `thread`, or in all of them."""
+        functions = [thread] if thread else self.truth
+        return TOLERANCE * sum(self.truth[function].get("wall", 0) for function in functions)
+
+    def about(self, seconds, thread=None):
+        return pytest.approx(seconds, abs=self.margin(thread))
 
 
 def assert_mixed_split(run):
@@ -81,10 +88,34 @@ def test_the_scheduler_programs_work_on_this_kernel(lab, any_python):
 def test_short_and_long_waits_weigh_what_they_took(lab, any_python):
     run = Run(lab, any_python, "uneven", "wait", seconds=2)
     for function in ("many_short", "one_long"):
-        clocks = run.truth[function]
-        assert run.seconds(function) == run.about(clocks["wall"] - clocks["cpu"])
+        assert run.seconds(function) == run.about(run.off_cpu(function))
     # Walks follow the time, not the switches.
     assert run.result.stats["samples_taken"] <= 2 * run.result.stats["duration_ns"] / 1e9 * RATE
+
+
+def test_thinning_costly_samples_keeps_the_weights(lab):
+    run = Run(lab, python("3.8"), "deep", "wait", seconds=2)
+    for function in ("many_short", "one_long"):
+        assert run.seconds(function) == run.about(run.off_cpu(function))
+    # At the full rate, these waits alone would have had a sample for each period.
+    assert run.result.stats["samples_taken"] < run.seconds("many_short") * RATE
+
+
+def test_waiting_for_a_cpu_and_for_a_child(lab, any_python):
+    run = Run(lab, any_python, "crowded", "wait")
+    assert run.truth["compute"]["runqueue"] > 2 * run.margin() < run.blocked("reap")
+    assert run.seconds("compute", "[runqueue]") == run.about(run.truth["compute"]["runqueue"])
+    assert run.seconds("reap", "[wait]") == run.about(run.blocked("reap"))
+
+
+def test_pprof_has_nanoseconds_and_not_whole_periods(lab, any_python):
+    target, out = start_stuck(lab, any_python), lab.folder / "wall.pb.gz"
+    lab.profiler("-p", target.pid, "--mode=wall", "-F3", "-d0.5", "-o", out).finish()
+    found = json.loads(subprocess.check_output([BINARY, "report", "--json", out]))
+    assert (found["kind"], found["unit"]) == ("wall", "nanoseconds")
+    dozing = [row for row in found["lines"] if row["function"] == "doze" and row["self"]]
+    assert [(row["reason"], row["source"]) for row in dozing] == [("[sleep]", "time.sleep(3600)")]
+    assert dozing[0]["self"] == pytest.approx(found["duration_ns"], rel=0.03)
 
 
 def test_a_deadlock_from_before_the_start_shows(lab, each_python):
@@ -110,19 +141,24 @@ def test_all_finds_a_process_that_never_runs(lab, any_python):
 
 
 @pytest.mark.parametrize("version", SPLIT_VERSIONS)
+def test_wall_time_of_two_rivals(lab, version):
+    run = Run(lab, python(version), "rivals", "wall")
+    for thread in ("first", "second"):
+        assert run.seconds(thread, "[gil]") == run.about(run.blocked(thread), thread)
+        assert run.seconds(thread) == pytest.approx(run.truth[thread]["wall"], rel=0.03)
+
+
+@pytest.mark.parametrize("version", SPLIT_VERSIONS)
 def test_gil_time_of_two_rivals(lab, version):
     run = Run(lab, python(version), "rivals", "gil")
     assert {stack.leaf.name for stack in run.stacks} == {"[gil]", "[gil-holder]"}
-    for function, other in (("compute", "rival"), ("rival", "compute")):
-        # A thread that has been woken to take the GIL may also have waited for a CPU.
-        least, most = (
-            run.blocked(function),
-            run.truth[function]["wall"] - run.truth[function]["cpu"],
-        )
-        waited = run.seconds(function, "[gil]")
-        assert waited == run.about(min(max(waited, least), most))
-        held = run.seconds(other, "[gil-holder]")
-        assert held == run.about(min(max(held, run.truth[other]["cpu"]), most))
+    for waiter, holder in (("first", "second"), ("second", "first")):
+        # No clock says how much of a thread's wait for a CPU was part of a wait for the GIL. On a
+        # quiet machine there is next to none, and each pair of bounds is one figure.
+        margin, delay = run.margin(waiter), run.truth[waiter]["runqueue"]
+        waited, held = run.seconds(waiter, "[gil]"), run.seconds(holder, "[gil-holder]")
+        assert -margin <= waited - run.blocked(waiter) <= delay + margin
+        assert run.truth[holder]["held"] - delay - margin <= held <= waited + margin
 
 
 def test_gil_names_the_line_that_held_it(lab, each_python):
@@ -146,27 +182,42 @@ def test_gil_of_the_first_3_7(lab):
     assert run.seconds("hog", "[gil-holder]") > 0.5 * run.blocked("victim")
 
 
+def assert_gc_share(run, function):
+    share = run.truth["gc"]["cpu"] / run.truth[function]["cpu"]
+    assert share > 2 * TOLERANCE
+    seen = run.seconds(function, "[gc]") / run.seconds(function)
+    assert seen == pytest.approx(share, abs=TOLERANCE)
+
+
 @pytest.mark.parametrize("version", SPLIT_VERSIONS)
 def test_gc_is_on_the_collecting_thread_only(lab, version):
     run = Run(lab, python(version), "garbage", "cpu")
-    assert run.seconds("litter", "[gc]") == run.about(run.truth["gc"]["cpu"])
-    assert run.seconds("litter", "[gc]") > 0
+    assert_gc_share(run, "litter")
+    assert run.seconds("rival", "[gc]") == run.seconds("compute", "[gc]") == 0
+
+
+@pytest.mark.parametrize("version", ["3.13t", "3.14t"])
+def test_without_a_gil_gc_is_shown_or_counted_as_unproved(lab, version):
+    run = Run(lab, python(version), "garbage", "cpu")
+    shown, truth = run.seconds("litter", "[gc]"), run.truth["gc"]["cpu"]
+    margin = TOLERANCE * run.truth["litter"]["cpu"]
+    print(shown, truth)
+    assert truth / 3 < shown < truth + margin
+    assert shown + run.result.stats["samples_gc_unproved"] / RATE > truth - margin
     assert run.seconds("rival", "[gc]") == run.seconds("compute", "[gc]") == 0
 
 
 def test_gc_is_under_the_line_that_triggered_it(lab, each_python):
-    run = Run(lab, each_python, "automatic", "cpu", seconds=SECONDS / 2)
-    share = run.truth["gc"]["cpu"] / run.truth["allocate"]["cpu"]
-    assert run.seconds("allocate", "[gc]") / run.seconds("allocate") == pytest.approx(
-        share, abs=0.15
-    )
-    assert run.seconds("allocate", "[gc]") > 0
+    assert_gc_share(Run(lab, each_python, "automatic", "cpu", seconds=SECONDS / 2), "allocate")
 
 
-@pytest.mark.parametrize("version", ["3.8", "3.15"])
+@pytest.mark.parametrize("version", ["3.7", "3.8", "3.12", "3.14", "3.14t", "3.15"])
 def test_a_thread_that_runs_during_a_finalizer_is_not_collecting(lab, version):
-    run = Run(lab, python(version), "finalizer", "cpu", seconds=0.5)
-    assert run.seconds("rival", "[gc]") <= (0.1 * run.seconds("rival") if version == "3.8" else 0)
+    run = Run(lab, python(version), "finalizer", "cpu", seconds=0.3)
+    for function in ("rival", "stop_the_world"):
+        assert run.seconds(function, "[gc]") == 0
+    assert run.seconds("rival") + run.seconds("stop_the_world") > 0
+    assert (run.result.stats["samples_gc_unproved"] > 0) == (version != "3.15")
 
 
 def test_only_the_waiting_modes_follow_the_scheduler(lab, spinner):
@@ -174,9 +225,14 @@ def test_only_the_waiting_modes_follow_the_scheduler(lab, spinner):
         profiler = lab.profiler("-p", spinner.pid, "--mode", mode).wait_until_sampling()
         links = [info.read_text() for info in Path(f"/proc/{profiler.pid}/fdinfo").iterdir()]
         profiler.stop()
-        return sum("link_type:" in link for link in links)
+        return collections.Counter(re.findall(r"tp_name:\s*(\w+)", "".join(links)))
 
-    assert tracepoints("wall") == tracepoints("cpu") + 4
+    cpu, wall = tracepoints("cpu"), tracepoints("wall")
+    assert "sched_switch" not in cpu
+    assert set(wall - cpu) - {"irq_work_entry", "ipi_entry"} == {
+        "sched_switch",
+        "sched_process_fork",
+    }
 
 
 def test_an_unknown_mode_is_refused(lab):
@@ -215,6 +271,17 @@ def test_report_lists_the_line_that_blocked_the_loop(lab, version):
         {"[in-coroutine]", "[io]"} <= set(s.names) and "select" in s.names[-3]
         for s in result.stacks
     )
+
+
+@pytest.mark.parametrize("version", SPLIT_VERSIONS)
+def test_a_loop_is_blocked_for_as_long_as_it_measured(lab, version):
+    run = Run(lab, python(version), "event_loop", "wall")
+    report = subprocess.check_output([BINARY, "report", "--json"], input=run.result.stdout)
+    rows = json.loads(report)["blocked_event_loops"]
+    assert rows[0]["function"] == "legacy_call"
+    for counted in (rows[:1], rows):
+        seconds = sum(row["self"] for row in counted) / RATE
+        assert seconds == run.about(run.blocked("legacy_call"), "run")
 
 
 def test_a_thread_that_is_blocked_until_the_process_exits_keeps_its_stack(lab, any_python):

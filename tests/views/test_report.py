@@ -104,3 +104,13 @@ def test_the_name_of_the_output_is_heeded(tmp_path):
 
 def test_wide_figures_stay_apart():
     assert " 12345678901 100.0% 12345678901 100.0%" in run("report", input="f 12345678901").stdout
+
+
+def test_a_reason_stays_with_the_line_that_waited():
+    line = "main (/srv/a.py:1);get (/srv/a.py:5)"
+    folded = f"{line};[io] (<pybpfprof>:0) 6\n{line};[gil] (<pybpfprof>:0) 3\n{line} 1\n"
+    found = report(folded)
+    for table in ("functions", "lines", "application_lines"):
+        rows = [(row["function"], row.get("reason"), row["self"]) for row in found[table]]
+        assert rows == [("get", "[io]", 6), ("get", "[gil]", 3), ("get", None, 1)]
+    assert "[io] get (/srv/a.py:5)" in run("report", input=folded).stdout

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 import support
 from support.live import PATIENCE, wait_for, wait_for_cpu
+from support.waiting import start_stuck
 
 pytestmark = pytest.mark.live
 
@@ -111,6 +112,13 @@ def test_choosing_a_process(lab, duet):
     top.shows(lambda screen: "inner" in times(screen) and "duet.py" not in screen)
     top.press("Escape")
     top.shows("major")
+
+
+def test_wait_mode_shows_the_line_that_waits_and_why(lab):
+    top = Terminal(lab, "-p", start_stuck(lab, support.python("3.12")).pid, "--mode", "wait")
+    top.shows(lambda screen: "[lock] cross (" in screen and "[sleep] doze (" in screen)
+    top.press("l")
+    top.shows(lambda screen: re.search(r"\[io\] listen \(\S*stuck.py:23\)", screen))
 
 
 def test_resizing(lab, duet):

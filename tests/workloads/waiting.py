@@ -4,6 +4,7 @@ waiting.py SCENARIO SECONDS: says "ready", runs on a line of input, prints what 
 then stays blocked.
 """
 
+import asyncio
 import collections
 import ctypes
 import gc
@@ -15,6 +16,8 @@ import threading
 import time
 
 truth = collections.defaultdict(collections.Counter)
+looks = {"first": 0, "second": 0}
+finished = []
 
 
 def clocks():
@@ -41,9 +44,9 @@ def together(*functions):
         thread.join()
 
 
-def until(seconds):
-    end = time.monotonic() + seconds
-    return iter(lambda: time.monotonic() >= end, True)
+def until(seconds, clock=time.monotonic):
+    end = clock() + seconds
+    return iter(lambda: clock() >= end, True)
 
 
 def compute(seconds):
@@ -110,13 +113,57 @@ def uneven():
         measured(one_long, ours)
 
 
-def rival(seconds):
-    for _ in until(seconds):
-        pass
+def deep(depth=200):
+    """As uneven(), but so costly to walk that the profiler has to thin its samples."""
+    return deep(depth - 1) if depth else uneven()
+
+
+def reap():
+    child = os.fork()
+    if not child:
+        time.sleep(0.05)
+        os._exit(0)
+    os.waitpid(child, 0)
+
+
+def crowded():
+    """Shares one CPU with a child that spins."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    if not os.fork():
+        compute(SECONDS)
+        os._exit(0)
+    for _ in until(SECONDS):
+        measured(compute, 0.05)
+        measured(reap)
+
+
+def take_turns(name, other, seconds):
+    """Time between two looks at the clock was spent with the GIL, if the other took none."""
+    seen, now = looks[other], time.monotonic()
+    end = now + seconds
+    while now < end:
+        seen_before, before = seen, now
+        seen, now = looks[other], time.monotonic()
+        looks[name] += 1
+        if looks[other] == seen_before:
+            truth[name]["held"] += now - before
+
+
+def first(seconds):
+    take_turns("first", "second", seconds)
+
+
+def second(seconds):
+    take_turns("second", "first", seconds)
 
 
 def rivals():
-    together(compute, rival)
+    together(first, second)
+
+
+def rival(_):
+    while not finished:
+        pass
 
 
 def hog(done):
@@ -139,15 +186,16 @@ def hogged():
 
 
 def litter(seconds):
-    for _ in until(seconds):
+    for _ in until(seconds / 2, time.thread_time):
         began = time.thread_time()
         gc.collect()
         truth["gc"]["cpu"] += time.thread_time() - began
         compute(0.01)
+    finished.append(True)
 
 
 def allocate(seconds):
-    for _ in until(seconds):
+    for _ in until(seconds, time.thread_time):
         [[] for _ in range(100000)]
 
 
@@ -177,10 +225,30 @@ def finalize(_):
     cycle.me = cycle
     del cycle
     gc.collect()
+    finished.append(True)
+
+
+def stop_the_world(_):
+    while not finished:
+        sys._current_frames()
 
 
 def finalizer():
-    together(finalize, rival)
+    together(finalize, rival, stop_the_world)
+
+
+def legacy_call():
+    time.sleep(0.03)
+
+
+def event_loop():
+    async def careless():
+        for _ in until(SECONDS):
+            measured(legacy_call)
+            measured(compute, 0.01)
+            await asyncio.sleep(0.02)
+
+    measured(asyncio.run, careless())
 
 
 SECONDS = float(sys.argv[2])

@@ -238,7 +238,7 @@ static int add_listed(struct dump *dump, struct reader *reader, const struct dum
 
 int tasks_add(struct dump *dump, const struct dump_thread *thread, uint64_t deadline_ns)
 {
-    struct reader reader = {{thread->tid, thread->layout}, NULL, dump->profile, deadline_ns};
+    struct reader reader = {{thread->tid, thread->layout, NULL}, NULL, dump->profile, deadline_ns};
     const struct walker_opts walker = {.read = read_for_walker, .context = &reader.remote};
     uint64_t head, first;
     int err;

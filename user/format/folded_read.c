@@ -1,27 +1,13 @@
 #include "format/folded_read.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
-#include "base/array.h"
 #include "base/log.h"
-#include "base/table.h"
-#include "format/escape.h"
-#include "format/folded_frame.h"
+#include "format/folded_parts.h"
 
 enum {
-    DAMAGED = 1, /* a result beside 0 and the errors */
     NS_PER_US = 1000,
     JUNK_LINES_TO_GIVE_UP = 1000,
-};
-
-/* The text between two semicolons, parsed once. */
-struct token {
-    uint32_t frame;
-    uint8_t style; /* enum frame_style */
-    bool is_prose; /* has spaces where a Python name would not */
-    bool is_garbage;
-    bool starts_stacks; /* it was the outermost frame of a sound line */
 };
 
 /* py-spy writes newlines as they are, so one record can take several lines. */
@@ -36,28 +22,17 @@ struct reader {
     struct source *source;
     struct profile *profile;
     struct profile_meta meta;
-    struct table tokens;
-    struct table label_sets; /* by the text that spells them */
-    uint32_t *stack;
-    size_t stack_capacity;
+    struct folded_parts parts;
     bool is_austin; /* numbers are microseconds, and a line is one sample */
-    bool has_locations;
 
     enum state state;
-    uint64_t line_number, record_start;
+    uint64_t line_number;
     uint64_t pid;
     struct buffer command;
-    struct buffer key;
 
     uint64_t sound_lines, first_sound, junk_lines, skipped_lines, first_skipped;
     uint64_t prose_lines; /* sound ones that are only words and a number, as in a log */
-};
-
-/* The labels at the start of a record. */
-struct root {
-    bool has_process; /* its pid and command are in the reader */
-    struct folded_tag tags[3];
-    size_t tag_count;
+    uint64_t records, records_with_two_counts;
 };
 
 static bool take_count(struct span *line, uint64_t *count)
@@ -75,6 +50,13 @@ static bool take_count(struct span *line, uint64_t *count)
         rest.end--;
     *line = rest;
     return true;
+}
+
+static bool ends_in_count(struct span text)
+{
+    uint64_t count;
+
+    return take_count(&text, &count) && span_size(text);
 }
 
 static bool take_process_start(struct span *text, uint64_t *pid)
@@ -121,137 +103,13 @@ static const char *find_command_end(struct span text, bool has_count)
 static int skip_record(struct reader *reader, enum state next)
 {
     reader->state = next;
-    reader->first_skipped = reader->first_skipped ?: reader->record_start;
-    reader->skipped_lines += reader->line_number + 1 - reader->record_start;
-    reader->record_start = reader->line_number + 1;
+    reader->first_skipped = reader->first_skipped ?: reader->parts.record_start;
+    reader->skipped_lines += reader->line_number + 1 - reader->parts.record_start;
+    reader->parts.record_start = reader->line_number + 1;
     return 0;
 }
 
-static int refuse_size(struct reader *reader, const char *what, int limit, const char *unit)
-{
-    return source_fail(reader->source, -E2BIG,
-                       "line %" PRIu64 " has %s of over %d %s, which is the limit; remove it",
-                       reader->record_start, what, limit, unit);
-}
-
-static int add_token(struct reader *reader, struct span text, struct token **out)
-{
-    struct folded_frame frame;
-    struct token token = {0};
-
-    if (span_size(text) > READ_MAX_NAME_KIB << 10)
-        return refuse_size(reader, "a frame", READ_MAX_NAME_KIB, "KiB");
-    frame = folded_frame_parse(span_trim(text));
-    token.style = frame.style;
-    token.is_prose = span_find(frame.name, " ") || (span_size(text) && *text.at == ' ');
-    for (const char *at = text.at; at < text.end; at++)
-        token.is_garbage |= iscntrl((unsigned char)*at) && *at != '\t';
-    if (folded_frame_add(reader->profile, &frame, &token.frame) ||
-        !(*out = table_put(&reader->tokens, text.at, span_size(text))))
-        return -ENOMEM;
-    **out = token;
-    return source_check_memory(reader->source, reader->profile, table_bytes(&reader->tokens));
-}
-
-static int find_token(struct reader *reader, struct span text, struct token **out)
-{
-    *out = table_get(&reader->tokens, text.at, span_size(text));
-    return *out ? 0 : add_token(reader, text, out);
-}
-
-static int add_stack(struct reader *reader, struct span text, uint32_t *id)
-{
-    bool located = false;
-    size_t depth = 0;
-
-    while (span_size(text)) {
-        struct span piece = span_split(&text, ';');
-        struct token *token;
-        int err;
-
-        if (!span_size(piece))
-            continue;
-        if (depth == READ_MAX_DEPTH)
-            return refuse_size(reader, "a stack", READ_MAX_DEPTH, "frames");
-        if ((err = find_token(reader, piece, &token)))
-            return err;
-        /* Prose among py-spy's frames is a piece of a docstring that it took for a name. */
-        if (token->is_garbage || (located && token->style == FRAME_BARE && token->is_prose))
-            return DAMAGED;
-        located |= token->style == FRAME_LOCATED;
-        token->starts_stacks |= !depth;
-        if (depth == reader->stack_capacity &&
-            array_reserve(&reader->stack, &reader->stack_capacity, depth + 1))
-            return -ENOMEM;
-        reader->stack[depth++] = token->frame;
-    }
-    reader->has_locations |= located;
-    if (depth)
-        return profile_add_stack(reader->profile, reader->stack, depth, id);
-    return profile_add_marker(reader->profile, PROFILE_MARKER_NO_PYTHON, id)
-               ?: profile_add_stack(reader->profile, id, 1, id);
-}
-
-static int set_label(struct reader *reader, uint32_t *labels, const char *key, struct span value,
-                     const char *specials)
-{
-    struct buffer plain = {0};
-    int err = 0;
-
-    escape_undo(&plain, value, specials);
-    if (plain.failed)
-        err = -ENOMEM;
-    else if (plain.size)
-        err = profile_set_label(reader->profile, labels, key, plain.data);
-    buffer_free(&plain);
-    return err;
-}
-
-static int make_labels(struct reader *reader, const struct root *root, uint32_t *id)
-{
-    const char *command = buffer_text(&reader->command);
-    char pid[24];
-    int err = 0;
-
-    *id = 0;
-    if (root->has_process) {
-        snprintf(pid, sizeof(pid), "%" PRIu64, reader->pid);
-        /* Pid 0 stands for all the processes of one command. */
-        if (reader->pid)
-            err = profile_set_label(reader->profile, id, PROFILE_LABEL_PID, pid);
-        err = err
-                  ?: set_label(reader, id, PROFILE_LABEL_COMMAND, span_of(command),
-                               FOLDED_COMMAND_SPECIALS);
-    }
-    for (const struct folded_tag *tag = root->tags; tag < root->tags + root->tag_count; tag++)
-        for (size_t i = 0; i < ARRAY_SIZE(tag->keys) && tag->keys[i] && !err; i++)
-            err = set_label(reader, id, tag->keys[i], tag->values[i], FOLDED_NAME_SPECIALS);
-    return err;
-}
-
-/* `tag_text` is the part of the line that root->tags came from. */
-static int find_labels(struct reader *reader, const struct root *root, struct span tag_text,
-                       uint32_t *id)
-{
-    const uint64_t head[] = {root->has_process ? reader->pid : 0,
-                             root->has_process ? reader->command.size + 1 : 0};
-    struct buffer *key = &reader->key;
-    uint32_t *known;
-
-    buffer_clear(key);
-    buffer_append(key, head, sizeof(head));
-    if (root->has_process)
-        buffer_append(key, reader->command.data, reader->command.size);
-    buffer_append(key, tag_text.at, span_size(tag_text));
-    if (key->failed || !(known = table_put(&reader->label_sets, key->data, key->size)))
-        return -ENOMEM;
-    if (!*known && make_labels(reader, root, known))
-        return -ENOMEM;
-    *id = *known;
-    return 0;
-}
-
-static void take_tags(struct reader *reader, struct span *text, struct root *root)
+static void take_tags(struct reader *reader, struct span *text, struct folded_root *root)
 {
     /* Without Austin's header, only frames in its style tell "P1;T2" from two plain names. */
     struct span rest = *text;
@@ -278,7 +136,8 @@ static bool is_phrase(struct span text)
            folded_frame_parse(text).style == FRAME_BARE;
 }
 
-static int add_record(struct reader *reader, struct root *root, struct span text, uint64_t number)
+static int add_record(struct reader *reader, struct folded_root *root, struct span text,
+                      uint64_t number)
 {
     struct profile_sample sample = {.count = number};
     struct span tag_text = text;
@@ -286,6 +145,8 @@ static int add_record(struct reader *reader, struct root *root, struct span text
     int err;
 
     take_tags(reader, &text, root);
+    reader->records++;
+    reader->records_with_two_counts += ends_in_count(text);
     tag_text.end = text.at;
     unit_ns = reader->is_austin ? NS_PER_US : reader->meta.period_ns;
     if (number > INT64_MAX / MAX(unit_ns, 1))
@@ -295,21 +156,21 @@ static int add_record(struct reader *reader, struct root *root, struct span text
     sample.weight_ns = number * unit_ns;
     if (reader->is_austin)
         sample.count = 1;
-    err = add_stack(reader, text, &sample.stack);
-    if (err == DAMAGED)
+    err = folded_add_stack(&reader->parts, text, &sample.stack);
+    if (err == FOLDED_DAMAGED)
         return skip_record(reader, span_take_suffix(&text, ")") ? BETWEEN_RECORDS : IN_FRAME);
     if (!err && (root->has_process || root->tag_count))
-        err = find_labels(reader, root, tag_text, &sample.labels);
+        err = folded_add_labels(&reader->parts, root, tag_text, &sample.labels);
     else if (reader->prose_lines == reader->sound_lines)
         reader->prose_lines += is_phrase(text);
     if (!err && number)
         err = profile_add_sample(reader->profile, &sample);
     reader->sound_lines++;
-    reader->first_sound = reader->first_sound ?: reader->record_start;
+    reader->first_sound = reader->first_sound ?: reader->parts.record_start;
     reader->state = BETWEEN_RECORDS;
     return err
                ?: source_check_memory(reader->source, reader->profile,
-                                      table_bytes(&reader->label_sets));
+                                      table_bytes(&reader->parts.label_sets));
 }
 
 static int refuse_foreign(struct reader *reader)
@@ -322,7 +183,7 @@ static int refuse_foreign(struct reader *reader)
 
 static bool looks_foreign(const struct reader *reader)
 {
-    if (reader->has_locations || reader->is_austin)
+    if (reader->parts.has_locations || reader->is_austin)
         return false;
     return reader->junk_lines > reader->sound_lines ||
            (reader->prose_lines && reader->prose_lines == reader->sound_lines);
@@ -345,7 +206,7 @@ static int skip_line_without_count(struct reader *reader, struct span text, bool
 static int read_record(struct reader *reader, struct span line)
 {
     struct span text = {line.at, span_size(span_trim(line)) ? span_trim(line).end : line.at};
-    struct root root = {0};
+    struct folded_root root = {.command = &reader->command};
     uint64_t number;
     bool has_count = take_count(&text, &number);
 
@@ -361,11 +222,12 @@ static int read_record(struct reader *reader, struct span line)
         if (reader->command.failed)
             return -ENOMEM;
         if (reader->command.size > READ_MAX_LINE_MIB << 20)
-            return refuse_size(reader, "a command", READ_MAX_LINE_MIB, "MiB");
+            return folded_refuse_size(&reader->parts, "a command", READ_MAX_LINE_MIB, "MiB");
         reader->state = end ? BETWEEN_RECORDS : IN_COMMAND;
         if (!end)
             return 0;
         root.has_process = true;
+        root.pid = reader->pid;
         text.at = MIN(end + 2, text.end);
     }
     if (!has_count)
@@ -411,7 +273,6 @@ static int read_comment(struct reader *reader, struct span text)
 static bool skips_rest_of_frame(struct reader *reader, struct span line)
 {
     struct span text = span_trim(line), rest, first;
-    const struct token *known;
     struct folded_frame frame;
     uint64_t count;
     bool ends_record = take_count(&text, &count) && span_size(text) &&
@@ -419,15 +280,14 @@ static bool skips_rest_of_frame(struct reader *reader, struct span line)
 
     rest = (struct span){line.at, MAX(text.end, line.at)};
     first = span_split(&rest, ';');
-    known = table_get(&reader->tokens, first.at, span_size(first));
-    if (starts_with_labels(text) || (known && known->starts_stacks))
+    if (starts_with_labels(text) || folded_has_started_a_stack(&reader->parts, first))
         return false;
     frame = folded_frame_parse(first);
     if (reader->state == AFTER_JUNK) {
         bool has_name =
             span_size(frame.name) && !span_find(frame.name, " ") && !span_find(frame.name, "\"");
 
-        if (ends_record ? has_name : !reader->has_locations)
+        if (ends_record ? has_name : !reader->parts.has_locations)
             return false;
     } else if (frame.style == FRAME_COLONS) {
         return false;
@@ -449,7 +309,7 @@ static int read_line(struct reader *reader, struct span line)
         }
         skip_record(reader, BETWEEN_RECORDS);
     }
-    reader->record_start = ++reader->line_number;
+    reader->parts.record_start = ++reader->line_number;
     span_take_prefix(&line, "\xef\xbb\xbf");
     text = span_trim(line);
     if (!span_size(text) || (*text.at == '#' && reader->state != IN_FRAME))
@@ -488,8 +348,8 @@ static int read_lines(struct reader *reader)
         struct span line = {source->data, end ?: source->data + source->size};
 
         if (span_size(line) > READ_MAX_LINE_MIB << 20) {
-            reader->record_start = reader->line_number + 1;
-            return refuse_size(reader, "a length", READ_MAX_LINE_MIB, "MiB");
+            reader->parts.record_start = reader->line_number + 1;
+            return folded_refuse_size(&reader->parts, "a length", READ_MAX_LINE_MIB, "MiB");
         }
         if (end) {
             source->size -= span_size(line) + 1;
@@ -503,6 +363,17 @@ static int read_lines(struct reader *reader)
         }
     }
     return err;
+}
+
+/* A name can end in a number, but hardly the last name of every line. */
+static int refuse_differential(struct reader *reader)
+{
+    if (!reader->records || reader->records_with_two_counts < reader->records ||
+        reader->junk_lines > reader->records)
+        return 0;
+    return source_fail(reader->source, -ENOTSUP,
+                       "has two counts on each line, as a differential profile does; give the two "
+                       "profiles that it was made from");
 }
 
 static int report_skipped(struct reader *reader)
@@ -529,16 +400,12 @@ int folded_read(struct source *source, struct profile *profile)
         .source = source,
         .profile = profile,
         .meta = *profile_meta(profile),
-        .tokens = TABLE_OF(struct token),
-        .label_sets = TABLE_OF(uint32_t),
+        .parts = folded_parts_of(source, profile),
     };
-    int err = read_lines(&reader) ?: report_skipped(&reader);
+    int err = read_lines(&reader) ?: refuse_differential(&reader) ?: report_skipped(&reader);
 
     profile_set_meta(profile, &reader.meta);
-    table_free(&reader.tokens);
-    table_free(&reader.label_sets);
+    folded_parts_free(&reader.parts);
     buffer_free(&reader.command);
-    buffer_free(&reader.key);
-    free(reader.stack);
     return err;
 }

@@ -28,9 +28,27 @@ struct entries {
     size_t stride;
 };
 
+void remote_forget(const struct remote *remote)
+{
+    if (remote->pages)
+        memset(remote->pages->addresses, 0, sizeof(remote->pages->addresses));
+}
+
 bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t size)
 {
-    return proc_read_memory(remote->tid, address, to, size) == 0;
+    uint64_t offset = address % REMOTE_PAGE, page = address - offset;
+    size_t slot = page / REMOTE_PAGE % REMOTE_PAGES;
+    struct remote_pages *pages = remote->pages;
+
+    if (!pages || !page || size > REMOTE_PAGE - offset)
+        return proc_read_memory(remote->tid, address, to, size) == 0;
+    if (pages->addresses[slot] != page)
+        pages->addresses[slot] =
+            proc_read_memory(remote->tid, page, pages->bytes[slot], REMOTE_PAGE) ? 0 : page;
+    if (!pages->addresses[slot])
+        return false;
+    memcpy(to, pages->bytes[slot] + offset, size);
+    return true;
 }
 
 uint64_t remote_word(const struct remote *remote, uint64_t address)

@@ -10,11 +10,25 @@
 #include "base/buffer.h"
 #include "bpf/layout.h"
 
+enum {
+    REMOTE_PAGE = 4096,
+    REMOTE_PAGES = 61,
+};
+
+/* Each read is a round trip to a scout, so small ones share a copy of their page. Start from {0}.
+ */
+struct remote_pages {
+    uint64_t addresses[REMOTE_PAGES];
+    uint8_t bytes[REMOTE_PAGES][REMOTE_PAGE];
+};
+
 struct remote {
     pid_t tid; /* any live thread */
     const struct python_layout *layout;
+    struct remote_pages *pages; /* optional; reads may then be as old as remote_forget() */
 };
 
+void remote_forget(const struct remote *remote);
 bool remote_read(const struct remote *remote, uint64_t address, void *to, size_t size);
 uint64_t remote_word(const struct remote *remote, uint64_t address);
 uint64_t remote_type_flags(const struct remote *remote, uint64_t object);

@@ -69,6 +69,7 @@ int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out)
     aggregator->stacks = TABLE_OF(struct named_stack);
     aggregator->labels = TABLE_OF(uint32_t);
     aggregator->shares = TABLE_OF(size_t);
+    aggregator->thread_names.patient = opts->observer.see != NULL;
     *out = aggregator;
     return 0;
 }

@@ -47,7 +47,8 @@ struct sleepers {
     uint64_t process;
     bool is_python;
     struct remote remote;
-    struct table states; /* struct thread_memo by the block that its pthread_t is in */
+    struct remote_pages pages; /* a thread that has not run since the census has not changed */
+    struct table states;       /* struct thread_memo by the block that its pthread_t is in */
 };
 
 static int read_for_walker(void *context, uint64_t address, void *to, size_t size)
@@ -218,7 +219,8 @@ static bool enter_process(struct sleepers *sleepers, const struct sleeper *sleep
         .features = sleepers->opts.settings.features & (FEATURE_CHUNKS | FEATURE_ENTRIES),
         .stock = verdict.stock,
     };
-    sleepers->remote = (struct remote){(pid_t)sleeper->tid, &walk->layout};
+    sleepers->remote = (struct remote){(pid_t)sleeper->tid, &walk->layout, &sleepers->pages};
+    remote_forget(&sleepers->remote);
     /* BPF's own record is the better one: it was made while the process was sure to be there. */
     if (!decoder_knows_process(sleepers->opts.decoder, sleeper->process))
         announce(sleepers, sleeper, verdict.layout);

@@ -4,14 +4,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "python/remote.h"
 
 enum {
     MOST_REGISTRIES = 4096,
     TIME_SHARE_DIVISOR = 20,
 };
-/* With the share, this allows a burst of half a second. */
+/* With the share, this allows a burst of half a second, or of five. */
 #define CREDIT_NS (10 * NS_PER_SECOND)
+#define PATIENT_CREDIT_NS (100 * NS_PER_SECOND)
 
 static uint64_t find_registry(struct thread_names *names, const struct remote *remote,
                               const struct sample_record *sample)
@@ -41,21 +41,26 @@ static bool read_name(const struct remote *remote, uint64_t registry, uint64_t i
     uint64_t thread = remote_item_at(remote, registry, ident);
     uint64_t text = thread ? remote_attribute(remote, thread, "_name") : 0;
 
-    return text && remote_text(remote, text, name) &&
-           remote_attribute(remote, thread, "_name") == text &&
+    remote_forget(remote);
+    if (!text || !remote_text(remote, text, name))
+        return false;
+    remote_forget(remote);
+    return remote_attribute(remote, thread, "_name") == text &&
            remote_item_at(remote, registry, ident) == thread;
 }
 
 bool thread_names_find(struct thread_names *names, const struct catalog_process *process,
                        const struct sample_record *sample, struct buffer *name)
 {
-    const struct remote remote = {(pid_t)sample->tid, process->layout};
+    const struct remote remote = {(pid_t)sample->tid, process->layout, &names->pages};
     uint64_t now_ns = clock_monotonic_ns(), cpu_ns = clock_cpu_ns();
     char task[64];
     bool found;
 
-    if (!sample->detail.pthread || names->busy_until_ns > now_ns + CREDIT_NS)
+    if (!sample->detail.pthread ||
+        names->busy_until_ns > now_ns + (names->patient ? PATIENT_CREDIT_NS : CREDIT_NS))
         return false;
+    remote_forget(&remote);
     found = read_name(&remote, find_registry(names, &remote, sample), sample->detail.pthread, name);
     names->busy_until_ns =
         MAX(names->busy_until_ns, now_ns) + (clock_cpu_ns() - cpu_ns) * TIME_SHARE_DIVISOR;

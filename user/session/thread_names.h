@@ -1,12 +1,15 @@
 /* The names that `threading` has for threads, read within a small share of our time. */
 #pragma once
 
+#include "python/remote.h"
 #include "session/catalog.h"
 
 /* Start from {0}. */
 struct thread_names {
     struct table registries; /* the address of threading._active, by process and interpreter */
     uint64_t busy_until_ns;
+    bool patient; /* for a dump, which wants every name and no more samples */
+    struct remote_pages pages;
 };
 
 /* False unless the sample's thread is still alive, and has a name. */

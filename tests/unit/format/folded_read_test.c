@@ -193,6 +193,14 @@ static void refuses_truncated_and_foreign_input(void **state)
     buffer_free(&packed);
 }
 
+static void refuses_two_counts_on_every_line(void **state)
+{
+    (void)state;
+    assert_refused("a;b 3 5\nc 0 1\n", "differential");
+    assert_refused("m (a.py:1);f (a.py:2) 3 5\nm (a.py:1) 2 0\n", "differential");
+    assert_reads_as("a;b 3 5\nc 1\n", "a (?:0);b%203 (?:0) 5\nc (?:0) 1\n", NULL);
+}
+
 static void enforces_its_limits(void **state)
 {
     const size_t long_line = (READ_MAX_LINE_MIB << 20) + 1, long_name = READ_MAX_NAME_KIB << 10;
@@ -227,6 +235,7 @@ int main(void)
         cmocka_unit_test(skips_all_of_a_record_with_a_docstring),
         cmocka_unit_test(keeps_the_sound_line_after_a_damaged_one),
         cmocka_unit_test(refuses_truncated_and_foreign_input),
+        cmocka_unit_test(refuses_two_counts_on_every_line),
         cmocka_unit_test(enforces_its_limits),
     };
 
