@@ -85,16 +85,17 @@ def test_a_blocked_thread_is_tried_again(lab):
     assert any(both_were_read() for _ in range(3))
 
 
-def test_a_thousand_blocked_threads_all_have_a_name_and_a_stack(lab, any_python):
+def test_hundreds_of_blocked_threads_all_have_a_name_and_a_stack(lab, any_python):
+    """More than the kernel lists in one read."""
     program = (
         "import threading, time\n"
         "def doze(): time.sleep(3600)\n"
-        "for n in range(1000): threading.Thread(target=doze, name=f'n{n}').start()\n"
+        "for n in range(400): threading.Thread(target=doze, name=f'n{n}').start()\n"
         "print(flush=True)\n"
     )
     target = lab.start(any_python, "-c", program)
     threads = by_name(dump("-p", target.pid)[target.pid]["threads"])
-    assert {functions(threads[f"n{n}"])[0] for n in range(1000)} == {"doze"}
+    assert {functions(threads[f"n{n}"])[0] for n in range(400)} == {"doze"}
 
 
 @pytest.mark.parametrize("version", ["3.14.0", "3.14t", "3.15"])

@@ -113,9 +113,16 @@ def uneven():
         measured(one_long, ours)
 
 
-def deep(depth=200):
+def keep_to_one_cpu():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def deep(depth=900):
     """As uneven(), but so costly to walk that the profiler has to thin its samples."""
-    return deep(depth - 1) if depth else uneven()
+    if depth:
+        return deep(depth - 1)
+    keep_to_one_cpu()
+    return uneven()
 
 
 def reap():
@@ -128,7 +135,7 @@ def reap():
 
 def crowded():
     """Shares one CPU with a child that spins."""
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    keep_to_one_cpu()
     if not os.fork():
         compute(SECONDS)
         os._exit(0)

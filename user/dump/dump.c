@@ -21,6 +21,7 @@ enum {
     RATE_HZ = 499,
     ROUND_MS = 50,
 };
+#define RETRY_LIMIT_NS (3 * NS_PER_SECOND)
 #define TASKS_LIMIT_NS (5 * NS_PER_SECOND)
 
 struct watch {
@@ -163,12 +164,14 @@ static int watch_one_round(struct session *session, struct profile **profile)
 
 static int watch_threads(struct dump *dump, struct session *session, struct watch *watch)
 {
+    uint64_t deadline_ns = clock_monotonic_ns() + RETRY_LIMIT_NS;
     int err;
 
     do {
         err = watch_one_round(session, &dump->rounds[watch->round])
                   ?: report_if_out_of_memory(list_threads(dump, watch));
-    } while (!err && !all_were_read(dump) && ++watch->round < DUMP_ROUNDS);
+    } while (!err && !all_were_read(dump) && clock_monotonic_ns() < deadline_ns &&
+             ++watch->round < DUMP_ROUNDS);
     watch->round = DUMP_ROUNDS;
     session_stop(session);
     return err;

@@ -98,7 +98,8 @@ void scheduler_free(struct scheduler *scheduler)
 int scheduler_census(struct profiler_bpf *bpf, enum census pass, struct buffer *sleepers)
 {
     int fd = bpf_iter_create(bpf_link__fd(bpf->links.take_census)), err = 0;
-    char chunk[32768];
+    /* Less than the kernel's buffer: a record that overflows it is dropped, and claims run once. */
+    char chunk[2048];
 
     buffer_clear(sleepers);
     if (fd < 0)
