@@ -186,6 +186,7 @@ static int write_lines(struct writer *writer, FILE *out)
         if (flush_text(writer, out))
             return -ENOMEM;
     }
+    buffer_clear(&writer->text);
     return count ? 0 : flush_text(writer, out); /* an empty file is not valid gzip */
 }
 

@@ -450,13 +450,21 @@ static int read_message(struct source *source, const Pprof__Profile *file, struc
     return err;
 }
 
+struct budget {
+    uint64_t used;
+    bool refused;
+};
+
 /* Two bytes of input can ask for a hundred of memory. */
 static void *allocate_within_limit(void *context, size_t size)
 {
-    uint64_t *used = context;
+    struct budget *budget = context;
+    void *memory;
 
-    *used += size + MALLOC_OVERHEAD;
-    return *used > (uint64_t)READ_MAX_MEMORY_GIB << 30 ? NULL : malloc(size);
+    budget->used += size + MALLOC_OVERHEAD;
+    memory = budget->used > (uint64_t)READ_MAX_MEMORY_GIB << 30 ? NULL : malloc(size);
+    budget->refused |= !memory;
+    return memory;
 }
 
 static void release(void *context, void *memory)
@@ -467,8 +475,8 @@ static void release(void *context, void *memory)
 
 int pprof_read(struct source *source, struct profile *profile)
 {
-    uint64_t used = 0;
-    ProtobufCAllocator allocator = {allocate_within_limit, release, &used};
+    struct budget budget = {0};
+    ProtobufCAllocator allocator = {allocate_within_limit, release, &budget};
     Pprof__Profile *file;
     int err;
 
@@ -480,8 +488,10 @@ int pprof_read(struct source *source, struct profile *profile)
                                READ_MAX_PPROF_MIB);
     }
     file = pprof__profile__unpack(&allocator, source->size, (const uint8_t *)source->data);
+    if (!file && budget.refused)
+        return source_check_memory(source, profile, budget.used) ?: -ENOMEM;
     if (!file)
-        return source_check_memory(source, profile, used) ?: damaged(source, "it does not decode");
+        return damaged(source, "it does not decode");
     err = read_message(source, file, profile);
     pprof__profile__free_unpacked(file, &allocator);
     return err;

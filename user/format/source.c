@@ -60,6 +60,8 @@ static int unpack_chunk(struct source *source, void *into, size_t *got)
         source->inside_member = status != Z_STREAM_END;
         if (status == Z_STREAM_END)
             inflateReset(zlib); /* cat(1) joins gzip files into a valid one */
+        else if (status == Z_MEM_ERROR)
+            return -ENOMEM;
         else if (status == Z_BUF_ERROR)
             return source_fail(source, -EBADMSG,
                                "is truncated: its gzip data ends early; copy or record it again");

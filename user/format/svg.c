@@ -144,10 +144,9 @@ int svg_write(const struct profile *profile, FILE *out)
     if (!err) {
         write_header(&drawing, &tree);
         write_box(&drawing, &(struct calltree_node){.command = "all", .amount = drawing.total}, 0);
-        for (size_t i = 0; i < tree.count && !err; i++) {
+        for (size_t i = 0; i < tree.count && !drawing.label.failed; i++)
             write_box(&drawing, &tree.nodes[i], tree.nodes[i].depth + 1);
-            err = drawing.label.failed ? -ENOMEM : 0;
-        }
+        err = drawing.label.failed ? -ENOMEM : 0;
         fputs("</svg>\n", out);
     }
     calltree_free(&tree);

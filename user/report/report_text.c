@@ -32,9 +32,12 @@ static void append_groups(struct buffer *out, const struct report *report)
     struct buffer name = {0};
 
     for (size_t i = 0; i < report->group_count; i++) {
+        bool named;
+
         buffer_clear(&name);
-        if (!append_group_name(&name, report->profile, report->groups[i].labels) &&
-            report->groups[i].amount == report->total)
+        named = append_group_name(&name, report->profile, report->groups[i].labels);
+        out->failed |= name.failed;
+        if (!named && report->groups[i].amount == report->total)
             break;
         buffer_append_text(out, i ? "" : "\nProcesses\n");
         append_amount(out, report, report->groups[i].amount);

@@ -214,7 +214,7 @@ static int find_stack(struct aggregator *aggregator, const struct catalog *catal
     bool walked = sample->result == WALK_OK;
     const uint64_t key[] = {walked ? sample->stack : 0,
                             walked ? (uint32_t)sample->leaf_offset : sample->result,
-                            sample->reason << 16 | (sample->marks & MARK_COLLECTING),
+                            (uint64_t)sample->reason << 16 | (sample->marks & MARK_COLLECTING),
                             sample->detail.native_stack,
                             sample->detail.native_offset,
                             sample->detail.kernel_stack};
@@ -254,6 +254,8 @@ static int make_labels(struct profile *profile, const struct catalog_process *pr
     char version[VERSION_TEXT_SIZE], thread[TASK_NAME_SIZE + 1] = "";
     int err;
 
+    if (process->command.failed)
+        return -ENOMEM;
     *labels = 0;
     version_text(process->layout->version, process->layout->free_threaded, version);
     memcpy(thread, key->thread_name, TASK_NAME_SIZE);
@@ -302,7 +304,9 @@ static int add_task_label(struct aggregator *aggregator, const struct sample_rec
     if (is_full(aggregator, sample))
         return -ENOSPC;
     python_task_name(&name, &sample->detail.task);
-    err = profile_set_label(aggregator->profile, labels, PROFILE_LABEL_TASK, buffer_text(&name));
+    err = name.failed ? -ENOMEM
+                      : profile_set_label(aggregator->profile, labels, PROFILE_LABEL_TASK,
+                                          buffer_text(&name));
     buffer_free(&name);
     return err;
 }

@@ -77,6 +77,15 @@ static void folded_rounding_keeps_the_total(void **state)
     profile_free(profile);
 }
 
+static void folded_writes_nothing_of_frames_without_samples(void **state)
+{
+    struct profile *profile = fixture_read("process 1:\"p\";f (a.py:1) 0\n", 0);
+
+    (void)state;
+    fixture_assert_folded(profile, "");
+    profile_free(profile);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -84,6 +93,7 @@ int main(void)
         cmocka_unit_test(folded_escapes_each_field),
         cmocka_unit_test(folded_joins_samples_that_read_the_same),
         cmocka_unit_test(folded_rounding_keeps_the_total),
+        cmocka_unit_test(folded_writes_nothing_of_frames_without_samples),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
