@@ -26,6 +26,11 @@ static const struct format formats[] = {
     {"dot", ".dot", dot_write, .other_names = {"*.gv"}},
 };
 
+const struct format *format_at(size_t index)
+{
+    return index < ARRAY_SIZE(formats) ? &formats[index] : NULL;
+}
+
 const struct format *format_by_name(const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(formats); i++)

@@ -15,6 +15,8 @@ struct format {
     bool is_binary;
 };
 
+/* NULL past the last. */
+const struct format *format_at(size_t index);
 /* NULL if there is no such format. */
 const struct format *format_by_name(const char *name);
 /* The format that a file's name asks for; folded if it asks for none. */

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "format/read.h"
+#include "profile/view.h"
 #include "unit/format/fixture.h"
 
 enum {
@@ -186,6 +187,57 @@ static void folded_reads_back_as_written(void **state)
     }
 }
 
+static struct profile *pass_through(struct profile *profile, const char *format)
+{
+    const struct read_opts opts = {.name = "in", .period_ns = PERIOD_NS, .strict = true};
+    struct buffer file = {0};
+    struct read_error error;
+
+    fixture_write(profile, format, &file);
+    profile_free(profile);
+    assert_int_equal(read_profile_memory(buffer_text(&file), file.size, &opts, &profile, &error),
+                     0);
+    buffer_free(&file);
+    return profile;
+}
+
+static void any_chain_of_conversions_keeps_the_folded_text(void **state)
+{
+    static const char *const formats[] = {"folded", "folded.gz", "pprof"};
+    struct buffer text = {0};
+
+    (void)state;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        struct profile *profile = random_profile(seed);
+        uint64_t choice = seed;
+
+        fixture_write(profile, "folded", &text);
+        for (int step = 0; step < 3; step++)
+            profile = pass_through(profile, formats[fixture_random(&choice, ARRAY_SIZE(formats))]);
+        fixture_assert_folded(profile, buffer_text(&text));
+        profile_free(profile);
+    }
+    buffer_free(&text);
+}
+
+static void a_copy_is_the_same_profile(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        struct profile *profile = random_profile(seed), *copy = NULL;
+        struct buffer before = {0}, after = {0};
+
+        assert_int_equal(view_new(profile, &(struct view_opts){0}, &copy), 0);
+        describe(profile, &before);
+        describe(copy, &after);
+        assert_string_equal(before.data, after.data);
+        buffer_free(&before);
+        buffer_free(&after);
+        profile_free(profile);
+        profile_free(copy);
+    }
+}
+
 static void text_formats_are_printable_utf8(void **state)
 {
     static const char *const formats[] = {"folded", "speedscope", "callgrind", "dot"};
@@ -264,6 +316,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pprof_loses_nothing),
         cmocka_unit_test(folded_reads_back_as_written),
+        cmocka_unit_test(any_chain_of_conversions_keeps_the_folded_text),
+        cmocka_unit_test(a_copy_is_the_same_profile),
         cmocka_unit_test(text_formats_are_printable_utf8),
         cmocka_unit_test(damage_gives_a_profile_or_a_message),
     };

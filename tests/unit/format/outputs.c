@@ -1,0 +1,82 @@
+#include "unit/format/outputs.h"
+
+#include "agent/backend.h"
+#include "format/format.h"
+#include "format/html.h"
+#include "profile/view.h"
+#include "report/diff.h"
+#include "report/report.h"
+
+static int write_reports(const struct profile *profile, FILE *out)
+{
+    const struct report_opts opts = {.limit = 5, .depth = 4, .no_source = true};
+    struct report report = {0};
+    int err = report_build(&report, profile, &opts)
+           ?: report_write_text(&report, out)
+           ?: report_write_json(&report, out);
+
+    report_free(&report);
+    return err;
+}
+
+static int write_comparisons(const struct profile *profile, FILE *out)
+{
+    const struct view_opts some = {.group_by = GROUP_BY_CONTAINER, .exclude = {{"e*:1"}, 1}};
+    struct profile *less = NULL;
+    int err = view_new(profile, &some, &less);
+    struct comparison comparison = {.sides = {{"old", less}, {"new", profile}}};
+
+    err = err
+       ?: comparison_run(&comparison)
+       ?: diff_write_text(&comparison, 5, out)
+       ?: html_write_comparison(&comparison, out);
+    comparison_free(&comparison);
+    profile_free(less);
+    return err;
+}
+
+static void write_body(void *out, const struct buffer *body)
+{
+    fwrite(body->data, 1, body->size, out);
+}
+
+static int write_push(const struct backend *backend, const struct profile *profile, FILE *out)
+{
+    struct profile *window = NULL;
+    uint64_t too_large = 0;
+    int err = view_new(profile, &(struct view_opts){0}, &window)
+                  ?: backend_split(backend, window, write_body, out, &too_large);
+
+    profile_free(window);
+    return err;
+}
+
+static int write_pyroscope(const struct profile *profile, FILE *out)
+{
+    return write_push(&pyroscope_backend, profile, out);
+}
+
+static int write_otlp(const struct profile *profile, FILE *out)
+{
+    return write_push(&otlp_backend, profile, out);
+}
+
+bool any_output_at(size_t index, struct any_output *output)
+{
+    static const struct any_output others[] = {
+        {"report", write_reports, false},
+        {"diff", write_comparisons, false},
+        {"pyroscope", write_pyroscope, true},
+        {"otlp", write_otlp, true},
+    };
+    const struct format *format;
+
+    if (index < ARRAY_SIZE(others)) {
+        *output = others[index];
+        return true;
+    }
+    format = format_at(index - ARRAY_SIZE(others));
+    if (format)
+        *output = (struct any_output){format->name, format->write, false};
+    return format;
+}
