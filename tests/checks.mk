@@ -94,3 +94,5 @@ $(LABELLER): $(BUILD)/san/tests/kubernetes/labeller.o $(BUILD)/san/all.a
 
 # The pytest suites need it, and it is made of the same objects.
 unit: | $(LABELLER)
+
+include tests/fuzz/fuzz.mk

@@ -1,0 +1,114 @@
+/* Folded and pprof input, and then every output of what was read. */
+#include <zlib.h>
+
+#include "format/folded.h"
+#include "format/pprof.h"
+#include "format/read.h"
+#include "fuzz/harness.h"
+#include "profile/merge.h"
+#include "unit/format/outputs.h"
+
+static const char *const folded_seeds[] = {
+    "process 7:\"app %22x%22\";tid:8 \"main\";<module> (a.py:1);f (a.py:2);[gc] (<pybpfprof>:0) 3\n"
+    "process 9:\"b\";f (a.py:2);f (a.py:2);get (/lib/python3.12/site-packages/x/e.py:1) 40\n",
+    "main;Py_RunMain (libpython.so);schedule_[k] 1\r\nmain;0x7f00 2.5\n# comment\n\n",
+    "# austin: 3.7.0\n# interval: 100\n# mode: wall\n\nP1;T0:1;/a.py:f:1;/b.py:g:2 300\n"
+    "# duration: 900\n",
+    "process 1:\"python a.py\";thread (0x7F1): MainThread;run (a.py:3) 12\n",
+    "tid:5;a.py:f:1;a.py:C.g:2 4\n",
+    "\xef\xbb\xbf"
+    "f (a.py:1);[in-coroutine] (<pybpfprof>:0);[sleep] (<pybpfprof>:0) 1\n",
+    NULL,
+};
+
+/* NULL if it is refused. */
+static struct profile *read_bytes(const void *data, size_t size, bool strict)
+{
+    const struct read_opts opts = {.name = "in", .period_ns = size % 2 * 1000, .strict = strict};
+    struct read_error error = {0};
+    struct profile *profile = NULL;
+
+    if (read_profile_memory(data, size, &opts, &profile, &error))
+        REQUIRE(strncmp(error.message, "'in' ", 5) == 0);
+    if (strict && !profile)
+        fprintf(stderr, "%s\n", error.message);
+    return profile;
+}
+
+static uint64_t count_samples(const struct profile *profile)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < profile_sample_count(profile); i++)
+        count += profile_sample(profile, i)->count;
+    return count;
+}
+
+static void write_output(const struct any_output *output, const struct profile *profile)
+{
+    bool is_pprof = output->write == pprof_write;
+    char *data;
+    size_t size;
+    FILE *out = open_memstream(&data, &size);
+
+    REQUIRE(output->write(profile, out) == 0 && fclose(out) == 0);
+    if (is_pprof || output->write == folded_write) {
+        struct profile *again = read_bytes(data, size, true);
+
+        REQUIRE(again && (!is_pprof || count_samples(again) == count_samples(profile)));
+        profile_free(again);
+    }
+    free(data);
+}
+
+void fuzz_folded(struct input input)
+{
+    struct profile *profile = read_bytes(input.data, input.size, false);
+    struct any_output output;
+
+    /* Commands make this check before they write. */
+    if (profile && merge_check(&(struct merge){0}, profile) == MERGE_FITS)
+        for (size_t i = 0; any_output_at(i, &output); i++)
+            write_output(&output, profile);
+    profile_free(profile);
+}
+
+void seed_folded(void)
+{
+    seed_texts(folded_seeds);
+}
+
+/* The reader tells the format from the content, so only the seeds differ. */
+void fuzz_pprof(struct input input)
+{
+    fuzz_folded(input);
+}
+
+static void seed_unpacked(const struct buffer *file)
+{
+    unsigned char plain[2048];
+    z_stream zlib = {.next_in = (unsigned char *)file->data,
+                     .avail_in = file->size,
+                     .next_out = plain,
+                     .avail_out = sizeof(plain)};
+
+    REQUIRE(inflateInit2(&zlib, 16 + MAX_WBITS) == Z_OK &&
+            inflate(&zlib, Z_FINISH) == Z_STREAM_END);
+    seed_bytes(plain, zlib.total_out);
+    inflateEnd(&zlib);
+}
+
+void seed_pprof(void)
+{
+    for (const char *const *text = folded_seeds; *text; text++) {
+        struct profile *profile = read_bytes(*text, strlen(*text), false);
+        struct buffer file = {0};
+
+        REQUIRE(profile && !pprof_encode(profile, &file));
+        seed_unpacked(&file);
+        if (text == folded_seeds)
+            seed_bytes(file.data, file.size);
+        buffer_free(&file);
+        profile_free(profile);
+    }
+}
