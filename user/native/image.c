@@ -51,7 +51,7 @@ static void *read_part(int fd, size_t *at, size_t size)
     return part;
 }
 
-static bool is_well_formed(const struct image *image)
+static bool is_well_formed(const struct native_image *image)
 {
     for (size_t i = 0; i < image->header.row_count; i++)
         if (i ? image->starts[i] <= image->starts[i - 1] : image->starts[0] != 0)
@@ -63,13 +63,13 @@ static bool is_well_formed(const struct image *image)
     return image->header.role <= ROLE_C_LIBRARY;
 }
 
-int image_read(int fd, size_t limit, struct image *image)
+int image_read(int fd, size_t limit, struct native_image *image)
 {
     struct image_header *header = &image->header;
     size_t at = sizeof(*header);
     int err = 0;
 
-    *image = (struct image){0};
+    *image = (struct native_image){0};
     if (pread(fd, header, sizeof(*header), 0) != sizeof(*header))
         err = -EINVAL;
     else if (header->row_count * (sizeof(uint64_t) + sizeof(uint32_t)) + image_symbol_bytes(image) >
@@ -87,11 +87,11 @@ int image_read(int fd, size_t limit, struct image *image)
             err = -EINVAL;
     }
     if (err)
-        image_free(image);
+        native_image_free(image);
     return err;
 }
 
-void image_drop_rows(struct image *image)
+void image_drop_rows(struct native_image *image)
 {
     free(image->rules);
     free(image->starts);
@@ -99,20 +99,20 @@ void image_drop_rows(struct image *image)
     image->starts = NULL;
 }
 
-void image_free(struct image *image)
+void native_image_free(struct native_image *image)
 {
     image_drop_rows(image);
     free(image->symbols);
     free(image->names);
-    *image = (struct image){0};
+    *image = (struct native_image){0};
 }
 
-size_t image_symbol_bytes(const struct image *image)
+size_t image_symbol_bytes(const struct native_image *image)
 {
     return image->header.symbol_count * sizeof(*image->symbols) + image->header.names_size;
 }
 
-const struct image_symbol *image_symbol_at(const struct image *image, uint32_t offset)
+const struct image_symbol *image_symbol_at(const struct native_image *image, uint32_t offset)
 {
     size_t low = 0, high = image->header.symbol_count;
 

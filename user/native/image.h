@@ -43,7 +43,7 @@ struct image_draft {
     struct buffer names;
 };
 
-struct image {
+struct native_image {
     struct image_header header;
     uint64_t *rules;
     uint32_t *starts;
@@ -56,10 +56,10 @@ int image_draft_write(struct image_draft *draft, int fd);
 void image_draft_free(struct image_draft *draft);
 
 /* Trusts nothing in `fd`: -EINVAL if it is malformed, -EFBIG if it is over `limit` bytes. */
-int image_read(int fd, size_t limit, struct image *image);
+int image_read(int fd, size_t limit, struct native_image *image);
 /* For when BPF has them. The header still counts them. */
-void image_drop_rows(struct image *image);
-void image_free(struct image *image);
-size_t image_symbol_bytes(const struct image *image);
+void image_drop_rows(struct native_image *image);
+void native_image_free(struct native_image *image);
+size_t image_symbol_bytes(const struct native_image *image);
 /* The symbol whose extent holds the offset, or NULL. */
-const struct image_symbol *image_symbol_at(const struct image *image, uint32_t offset);
+const struct image_symbol *image_symbol_at(const struct native_image *image, uint32_t offset);

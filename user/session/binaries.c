@@ -115,7 +115,7 @@ void binaries_free(struct binaries *binaries)
     readers_free(binaries->readers);
     for (size_t i = 0; i < MAX_NATIVE_BINARIES; i++) {
         if (binaries->slots[i])
-            image_free(&binaries->slots[i]->names.image);
+            native_image_free(&binaries->slots[i]->names.image);
         free(binaries->slots[i]);
     }
     for (size_t i = 0; i < table_count(&binaries->users); i++)
@@ -192,7 +192,7 @@ static void discard(struct binaries *binaries, struct binary *binary)
     binaries->count--;
     binaries->queued -= binary->state <= BINARY_WANTED;
     binaries->slots[binary->id % MAX_NATIVE_BINARIES] = NULL;
-    image_free(&binary->names.image);
+    native_image_free(&binary->names.image);
     free(binary);
 }
 
@@ -265,7 +265,7 @@ static int check_identity(struct binaries *binaries, const struct binary *binary
 static int load(struct binaries *binaries, struct binary *binary, int image_fd)
 {
     struct user *payer = payer_of(binaries, binary);
-    struct image *image = &binary->names.image;
+    struct native_image *image = &binary->names.image;
     int err = image_read(image_fd, binaries->limit_bytes / PROCESS_SHARE, image);
     size_t table = unwinder_table_bytes(image->header.row_count), names = image_symbol_bytes(image);
 
@@ -275,7 +275,7 @@ static int load(struct binaries *binaries, struct binary *binary, int image_fd)
               ?: unwinder_add_binary(binaries->unwinder, &binary->mapping.key, binary->id,
                                      image->starts, image->rules, image->header.row_count);
     if (err) {
-        image_free(image);
+        native_image_free(image);
         return err;
     }
     image_drop_rows(image);

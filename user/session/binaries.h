@@ -12,7 +12,7 @@ struct binaries;
 
 struct binary_names {
     char name[FILE_NAME_SIZE];
-    struct image image; /* empty if the file was refused */
+    struct native_image image; /* empty if the file was refused */
 };
 
 /* One process can take a quarter of `limit_bytes`. */
