@@ -120,7 +120,7 @@ void fuzz_lines(struct input input)
 
 void seed_lines(void)
 {
-    for (uint8_t format = 0; format <= LINE_FORMAT_LOCATIONS; format++)
+    for (int format = 0; format <= LINE_FORMAT_LOCATIONS; format++)
         seed_bytes((uint8_t[]){format, 9, 0, 0, 0, 5, 2, 1, 0xe8, 0x44, 2, 0x80, 0xd9, 0, 0xf8},
                    15);
 }
