@@ -25,6 +25,7 @@ enum {
 struct wait_clock {
     __u64 since_ns; /* 0 on the CPU. Whoever swaps it out is the one to charge the time. */
     __u64 phase_ns;
+    __u64 thinned; /* towards the next sample that is taken, which is 1 << MOST_DOUBLINGS away */
     __u64 run_delay_ns;
     __u64 listed_since_ns;
     __u64 gil_clock;
@@ -98,6 +99,7 @@ INLINE void wait_clock_start(struct task_struct *task, __u32 stop_flags, __u64 s
         return;
     /* With a random phase, a thread that waits less than a period in all is still seen fairly. */
     clock->phase_ns = ((__u64)bpf_get_prandom_u32() << 16) % settings.period_ns;
+    clock->thinned = bpf_get_prandom_u32() % (1 << MOST_DOUBLINGS);
     clock->run_delay_ns = task_run_delay_ns(task);
     clock->stop_flags = stop_flags;
     clock->since_ns = since_ns;
@@ -164,16 +166,34 @@ INLINE bool may_be_python(struct task_struct *task)
             process->executable_pages != task->mm->exec_vm);
 }
 
+/*
+ * It falls a whole step later than it rose. Otherwise each walk would raise it and it would fall
+ * before the next, which would then weigh less than the time that it stands for.
+ */
 INLINE __u32 wake_doublings(struct wake *wake, __u64 now_ns)
 {
-    __u64 repaid_ns = (now_ns - wake->repaid_at_ns) / WAKE_BUDGET_DIVISOR, doublings;
+    __u64 repaid_ns = (now_ns - wake->repaid_at_ns) / WAKE_BUDGET_DIVISOR, least, most;
 
-    if (!wake->debt_ns)
-        return 0;
     wake->debt_ns -= repaid_ns < wake->debt_ns ? repaid_ns : wake->debt_ns;
     wake->repaid_at_ns += repaid_ns * WAKE_BUDGET_DIVISOR;
-    doublings = wake->debt_ns / DEBT_A_DOUBLING_NS;
-    return doublings < MOST_DOUBLINGS ? doublings : MOST_DOUBLINGS;
+    least = wake->debt_ns / DEBT_A_DOUBLING_NS;
+    most = wake->debt_ns ? least + 1 : 0;
+    if (wake->doublings < least)
+        wake->doublings = least;
+    if (wake->doublings > most)
+        wake->doublings = most;
+    return wake->doublings < MOST_DOUBLINGS ? wake->doublings : MOST_DOUBLINGS;
+}
+
+/* Of the periods that have passed, how many are sampled. */
+INLINE __u64 wait_clock_take(struct wait_clock *clock, __u32 doublings)
+{
+    __u64 thinned =
+        clock->thinned + (clock->phase_ns / settings.period_ns << (MOST_DOUBLINGS - doublings));
+
+    clock->phase_ns %= settings.period_ns;
+    clock->thinned = thinned % (1 << MOST_DOUBLINGS);
+    return thinned >> MOST_DOUBLINGS;
 }
 
 /* `amount` times `part` over `whole`, to a part in a thousand, without overflow. */
@@ -198,27 +218,31 @@ INLINE void wait_end(void *context, struct task_struct *task, struct wait_clock 
 {
     __u64 since_ns = wait_clock_stop(clock, now_ns), waited_ns = now_ns - since_ns;
     __u64 gil_waited_ns = settings.mode == MODE_GIL ? gil_queue_leave(task, clock, now_ns) : 0;
-    struct walk *walk = this_cpu_walk();
+    struct walk *walk;
     struct wake *wake;
     __u32 doublings;
+    __u64 samples;
 
-    if (!walk || !since_ns || (__s64)waited_ns <= 0)
+    if (!since_ns || (__s64)waited_ns <= 0)
+        return;
+    clock->phase_ns += waited_ns;
+    if (clock->phase_ns < settings.period_ns || !(walk = this_cpu_walk()))
         return;
     wake = &walk->wake;
     doublings = wake_doublings(wake, now_ns);
-    clock->phase_ns += waited_ns >> doublings;
-    if (clock->phase_ns < settings.period_ns)
+    samples = wait_clock_take(clock, doublings);
+    if (!samples)
         return;
     /* The last bell went unanswered. */
     walk->counters[COUNT_LOST_WAKE] += wake->task != 0;
     wake->task = 0;
     wake->step_ns = settings.period_ns << doublings;
-    wake->weight_ns = clock->phase_ns / settings.period_ns * wake->step_ns;
-    clock->phase_ns %= settings.period_ns;
+    wake->weight_ns = samples * wake->step_ns;
     if (!may_be_python(task))
         return;
     wake->task = task->pid;
-    wake->overshoot_ns = clock->phase_ns << doublings;
+    wake->overshoot_ns =
+        clock->phase_ns + (clock->thinned >> (MOST_DOUBLINGS - doublings)) * settings.period_ns;
     wake->run_delay_ns = clock->run_delay_ns;
     wake->gil_waited_ns = scaled(wake->weight_ns, gil_waited_ns, waited_ns);
     wake->stop = task_stop(task, clock->stop_flags);

@@ -149,8 +149,9 @@ struct wake {
     __u64 step_ns;
     __u64 overshoot_ns; /* from the last sample that fell due to the end of the wait */
     __u64 run_delay_ns;
-    __u64 debt_ns; /* these two are the CPU's, and outlast the wait */
+    __u64 debt_ns; /* these three are the CPU's, and outlast the wait */
     __u64 repaid_at_ns;
+    __u64 doublings;
 };
 
 /* On 3.11+, each call from C into the interpreter leaves a structure on the C stack. */
