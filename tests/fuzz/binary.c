@@ -2,7 +2,6 @@
 #include "python/binary.h"
 
 #include <elf.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "fuzz/harness.h"
@@ -16,9 +15,9 @@ enum {
 static struct python_binary inspect(const void *data, size_t size)
 {
     struct python_binary binary;
-    int fd = memfd_create("binary", MFD_CLOEXEC);
+    int fd = memory_file((struct input){data, size});
 
-    REQUIRE(write(fd, data, size) == (ssize_t)size && (size % 2 || !ftruncate(fd, FILE_SIZE)));
+    REQUIRE(size % 2 || !ftruncate(fd, FILE_SIZE));
     REQUIRE(!python_binary_inspect(fd, &binary));
     close(fd);
     return binary;

@@ -9,7 +9,7 @@ FUZZ_WRAPPED := clock_monotonic_ns clock_unix_ns clock_cpu_ns proc_read_memory
 
 fuzz:
 	$(Q)$(NEED) build fuzz
-	$(Q)$(AS_CALLER) $(MAKE) $(SUBMAKE_FLAGS) $(FUZZ)/fuzzer
+	$(Q)$(AS_CALLER) $(MAKE) $(SUBMAKE_FLAGS) $(FUZZ)/fuzzer $(FUZZ)/library.so
 	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(AS_CALLER) tests/fuzz/run $(FUZZ) $(FUZZERS)
 
 $(FUZZ)/%.o: %.c tests/fuzz/fuzz.mk | $(GENERATED)
@@ -24,3 +24,7 @@ $(FUZZ)/fuzzer: $(patsubst %.c,$(FUZZ)/%.o,$(wildcard tests/fuzz/*.c)) $(FUZZ)/a
 	$(call step,LD)
 	$(Q)$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer $(FUZZ_WRAPPED:%=-Wl,--wrap=%) $^ $(LDLIBS) \
 		-lcmocka -o $@
+
+$(FUZZ)/library.so: tests/fuzz/seeds/library.c
+	$(call step,LD)
+	$(Q)$(CC) -O2 -fPIC -shared -nostdlib -Wl,--build-id,-z,noseparate-code,-z,norelro $< -o $@

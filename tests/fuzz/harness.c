@@ -2,7 +2,8 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <sys/types.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -81,6 +82,14 @@ char *take_text(struct input *input)
 
     input->size = 0;
     return text;
+}
+
+int memory_file(struct input input)
+{
+    int fd = memfd_create("input", MFD_CLOEXEC);
+
+    REQUIRE(fd >= 0 && (!input.size || write(fd, input.data, input.size) == (ssize_t)input.size));
+    return fd;
 }
 
 void seed_bytes(const void *data, size_t size)

@@ -20,6 +20,9 @@
     X(cgroup, 30000, 256)   \
     X(maps, 20000, 256)     \
     X(elf, 20000, 4096)     \
+    X(tables, 10000, 8192)  \
+    X(answer, 10000, 2048)  \
+    X(weave, 20000, 64)     \
     X(pod, 20000, 2048)     \
     X(splitter, 20000, 512) \
     X(selector, 30000, 128) \
@@ -51,6 +54,8 @@ uint64_t take_number(struct input *input, size_t bytes);
 void *take_bytes(struct input *input, size_t *size);
 /* The rest, as a C string. The caller frees both. */
 char *take_text(struct input *input);
+/* A descriptor of a file that holds the input. */
+int memory_file(struct input input);
 
 void seed_bytes(const void *data, size_t size);
 /* The list ends with NULL. */

@@ -33,7 +33,7 @@ static struct python_layout layout_of(unsigned choice)
 void fuzz_objects(struct input input)
 {
     const struct python_layout layout = layout_of(input.size ? input.data[0] : 0);
-    const struct remote remote = {1, &layout};
+    const struct remote remote = {.tid = 1, .layout = &layout};
     struct buffer text = {0};
 
     target_memory = input;
@@ -78,7 +78,7 @@ void seed_objects(void)
 {
     for (unsigned choice = 0; choice < 9; choice++) {
         const struct python_layout layout = layout_of(choice);
-        const struct remote remote = {1, &layout};
+        const struct remote remote = {.tid = 1, .layout = &layout};
         uint8_t memory[MEMORY_SIZE] = {choice};
 
         write_objects(memory, &layout);

@@ -1,0 +1,130 @@
+/* Unwind tables and symbols from a binary, a reader's answer, and the weaving of two stacks. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fuzz/harness.h"
+#include "native/compile.h"
+#include "native/weave.h"
+
+enum {
+    IMAGE_LIMIT = 1 << 20
+};
+
+/* False if it is refused. */
+static bool compile(struct input input, struct buffer *answer)
+{
+    struct image_draft draft = {0};
+    int in = memory_file(input), out = memory_file((struct input){0});
+    bool compiled = !compile_image(in, -1, &draft) && !image_draft_write(&draft, out);
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", out);
+    REQUIRE(!buffer_read_file(answer, AT_FDCWD, path, SIZE_MAX));
+    image_draft_free(&draft);
+    close(in);
+    close(out);
+    return compiled;
+}
+
+/* Returns how many rules and named functions it has. */
+static size_t read_answer(struct input input)
+{
+    struct native_image image;
+    int fd = memory_file(input);
+    size_t count = 0;
+
+    if (!image_read(fd, IMAGE_LIMIT, &image)) {
+        for (size_t i = 0; i < image.header.symbol_count; i++) {
+            const struct image_symbol *found = image_symbol_at(&image, image.symbols[i].start);
+
+            REQUIRE(found == (image.symbols[i].size ? &image.symbols[i] : NULL));
+            count += found && strlen(image.names + found->name) > 0;
+        }
+        count += image.header.row_count;
+        native_image_free(&image);
+    }
+    close(fd);
+    return count;
+}
+
+static struct input input_of(const struct buffer *buffer)
+{
+    return (struct input){(const uint8_t *)buffer->data, buffer->size};
+}
+
+void fuzz_tables(struct input input)
+{
+    struct buffer answer = {0};
+
+    if (compile(input, &answer))
+        read_answer(input_of(&answer));
+    buffer_free(&answer);
+}
+
+static void seed_from_library(bool as_answer)
+{
+    struct buffer library = {0}, answer = {0};
+
+    REQUIRE(!buffer_read_file(&library, AT_FDCWD, getenv("FUZZ_LIBRARY") ?: "", IMAGE_LIMIT));
+    REQUIRE(compile(input_of(&library), &answer) && read_answer(input_of(&answer)) > 10);
+    seed_bytes(as_answer ? answer.data : library.data, as_answer ? answer.size : library.size);
+    buffer_free(&library);
+    buffer_free(&answer);
+}
+
+void seed_tables(void)
+{
+    seed_from_library(false);
+}
+
+void fuzz_answer(struct input input)
+{
+    read_answer(input);
+}
+
+void seed_answer(void)
+{
+    seed_from_library(true);
+}
+
+/* Frames must keep their order, and stay within the Python stack. */
+void fuzz_weave(struct input input)
+{
+    static const char *const names[] = {NULL, "work", "PyObject_Call", "_PyEval_Vector"};
+    static struct weave weave;
+    unsigned bits = take_number(&input, 1);
+    struct weave_input stacks = {.python_depth = take_number(&input, 1) % 8,
+                                 .end = bits % 4,
+                                 .has_entries = bits & 4,
+                                 .python_is_unknown = bits & 8,
+                                 .keep_plumbing = bits & 16};
+    int32_t last = -1;
+
+    stacks.frames = calloc(input.size / 2 + 1, sizeof(*stacks.frames));
+    do {
+        bits = take_number(&input, 2);
+        stacks.frames[stacks.depth++] = (struct weave_frame){
+            .name = names[bits % 4],
+            .role = (bits >> 2 & 3) % (ROLE_C_LIBRARY + 1),
+            .python_depth = stacks.has_entries ? (bits >> 8) % (stacks.python_depth + 1) : 0,
+            .is_eval = bits & 16,
+            .is_unknown = bits & 32,
+            .by_pointer = bits & 64,
+        };
+    } while (input.size);
+    weave_stacks(&stacks, &weave);
+    REQUIRE(weave.count <= 2 * stacks.depth + 1);
+    for (const struct weave_step *step = weave.steps; step < weave.steps + weave.count; step++) {
+        REQUIRE(step->inside <= stacks.python_depth);
+        REQUIRE(step == weave.steps || step->inside >= step[-1].inside);
+        REQUIRE(step->frame < 0 || (step->frame > last && (size_t)step->frame < stacks.depth));
+        last = MAX(last, step->frame);
+    }
+    free(stacks.frames);
+}
+
+void seed_weave(void)
+{
+    SEED_TEXTS("\4\2\1\3\x14\1\6\3\x14\2\x09\3", "\x20\1\1\1\x14\1\x09\1");
+}
