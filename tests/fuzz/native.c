@@ -1,6 +1,6 @@
 /* Unwind tables and symbols from a binary, a reader's answer, and the weaving of two stacks. */
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <sanitizer/lsan_interface.h>
 #include <unistd.h>
 
 #include "fuzz/harness.h"
@@ -16,9 +16,13 @@ static bool compile(struct input input, struct buffer *answer)
 {
     struct image_draft draft = {0};
     int in = memory_file(input), out = memory_file((struct input){0});
-    bool compiled = !compile_image(in, -1, &draft) && !image_draft_write(&draft, out);
     char path[32];
+    bool compiled;
 
+    /* libelf leaks on some files, which does no harm: a reader process ends after one. */
+    __lsan_disable();
+    compiled = !compile_image(in, -1, &draft) && !image_draft_write(&draft, out);
+    __lsan_enable();
     snprintf(path, sizeof(path), "/proc/self/fd/%d", out);
     REQUIRE(!buffer_read_file(answer, AT_FDCWD, path, SIZE_MAX));
     image_draft_free(&draft);

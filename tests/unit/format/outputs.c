@@ -43,9 +43,9 @@ static void write_body(void *out, const struct buffer *body)
 static int write_push(const struct backend *backend, const struct profile *profile, FILE *out)
 {
     struct profile *window = NULL;
-    uint64_t too_large = 0;
+    struct backend_losses losses = {0};
     int err = view_new(profile, &(struct view_opts){0}, &window)
-                  ?: backend_split(backend, window, write_body, out, &too_large);
+                  ?: backend_split(backend, window, write_body, out, &losses);
 
     profile_free(window);
     return err;
