@@ -7,7 +7,7 @@ enum {
     MAX_LAYOUTS = 1024,
     MAX_BINARIES = 8192,
     ARM_CLOCKS = 256,
-    SENT_BUCKETS = 1 << 14,
+    SENT_BUCKETS = 1 << 14, /* at least */
     NO_HIERARCHY = -1,
 };
 
@@ -53,8 +53,8 @@ struct settings {
     __s32 legacy_hierarchy;   /* a v1 hierarchy to name containers by, or NO_HIERARCHY */
     __u32 page_shift;
     __u32 mode;
-    __u32 detail; /* enum detail bits */
-    __u32 unused;
+    __u32 detail;       /* enum detail bits */
+    __u32 sent_buckets; /* a power of two */
 };
 
 /* Changes while the programs run. */

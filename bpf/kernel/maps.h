@@ -124,8 +124,10 @@ INLINE long env_emit(struct walk *walk, void *record, __u64 size, bool wake)
     return bpf_ringbuf_output(&ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
-INLINE struct sent_bucket *env_sent_bucket(struct walk *walk, __u32 index)
+INLINE struct sent_bucket *env_sent_bucket(struct walk *walk, __u64 key)
 {
+    __u32 index = key & (settings.sent_buckets - 1);
+
     (void)walk;
     return bpf_map_lookup_elem(&sent, &index);
 }

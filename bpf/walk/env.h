@@ -35,7 +35,7 @@ struct loop {
 /* Both return 0 on success. */
 INLINE long env_read(struct walk *walk, void *to, __u64 size, __u64 address);
 INLINE long env_emit(struct walk *walk, void *record, __u64 size, bool wake);
-INLINE struct sent_bucket *env_sent_bucket(struct walk *walk, __u32 index);
+INLINE struct sent_bucket *env_sent_bucket(struct walk *walk, __u64 key);
 INLINE void env_loop(struct walk *walk, __u32 count, long (*body)(__u32, struct loop *));
 
 #ifdef __bpf__

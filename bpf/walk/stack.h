@@ -9,7 +9,9 @@
 enum {
     SEND_BUDGET = 128 * 1024,
     SEND_COST_PER_CODE = 1024,
-    SEND_COST_PER_FRAME = 112, /* a deep stack has used up most of the time already */
+    /* A stack far deeper than this has used up most of the time already. */
+    SEND_FREE_FRAMES = 256,
+    SEND_COST_PER_FRAME = 144,
 };
 
 /* From the outermost frame inwards, so the id so far is the id of a frame's callers. */
@@ -118,7 +120,9 @@ STEP int stack_send(struct walk *walk)
 
     if (!walk)
         return WALK_FAULT;
-    walk->send_budget = walk->stack.depth * SEND_COST_PER_FRAME;
+    walk->send_budget = walk->stack.depth > SEND_FREE_FRAMES
+                            ? (walk->stack.depth - SEND_FREE_FRAMES) * SEND_COST_PER_FRAME
+                            : 0;
     walk->stack_sent = true;
     env_loop(walk, walk->stack.depth, send_step);
     if (walk->result != WALK_OK)

@@ -197,6 +197,21 @@ def test_forged_interpreters_cannot_fill_the_table_of_layouts(lab, any_python):
     assert 2 < result.stats["binaries_python"] < 20
 
 
+@pytest.mark.parametrize("path", ["{}/notes.py", "/../..{}/notes.py", "/link.py", "..{}/notes.py"])
+def test_dump_shows_source_only_from_the_targets_own_view(lab, any_python, path):
+    jail = lab.folder / "jail"
+    jail.mkdir()
+    (jail / "own.py").write_text("inside\n")
+    (lab.folder / "notes.py").write_text("outside\n")
+    (jail / "link.py").symlink_to(lab.folder / "notes.py")
+    sleep = "exec(compile('print(flush=True); time.sleep(999)', '/own.py', 'exec'))"
+    program = f"import os, time; os.chdir('jail'); os.chroot('.'); sleep = {sleep!r}\n"
+    program += f"exec(compile(sleep, {path.format(lab.folder)!r}, 'exec'))"
+    target = lab.start(any_python, "-c", program)
+    (process,) = json.loads(lab.run("dump", "--json", "-p", target.pid).stdout)["processes"]
+    assert [frame["source"] for frame in process["threads"][0]["frames"]] == ["inside", None, None]
+
+
 def survivors(objects):
     return [n for kind, ids in objects.items() for n in ids if usage.bpf_object_exists(kind, n)]
 

@@ -4,12 +4,14 @@
 #include "base/json.h"
 #include "dump/dump.h"
 #include "dump/state.h"
+#include "proc/proc.h"
 #include "report/source.h"
 
 struct writer {
     const struct dump *dump;
     bool with_source;
     bool failed;
+    struct live_source source;
 };
 
 static void append(struct writer *writer, json_t *array, json_t *value)
@@ -38,7 +40,7 @@ static json_t *frames_json(struct writer *writer, const struct profile *profile,
         const struct profile_frame *frame = profile_frame(profile, frames[depth]);
         const struct profile_function *function = profile_function(profile, frame->function);
         bool found =
-            writer->with_source && source_line(profile, frame->function, frame->line, &source);
+            writer->with_source && source_live_line(&writer->source, profile, frame, &source);
 
         append(writer, list,
                json_pack("{so so sI ss?}", "function",
@@ -84,6 +86,7 @@ static json_t *process_json(struct writer *writer, size_t *thread, size_t *task)
     const struct profile *profile = dump->rounds[first->round];
     json_t *threads = json_array(), *tasks = json_array();
 
+    writer->source = (struct live_source){.tid = proc_live_thread(first->pid)};
     while (*thread < dump->thread_count && dump->threads[*thread].pid == first->pid)
         append(writer, threads, thread_json(writer, &dump->threads[(*thread)++]));
     while (*task < dump->task_count && dump->tasks[*task].pid == first->pid)
@@ -98,7 +101,7 @@ static json_t *process_json(struct writer *writer, size_t *thread, size_t *task)
 
 int dump_write_json(const struct dump *dump, bool with_source, FILE *out)
 {
-    struct writer writer = {dump, with_source, false};
+    struct writer writer = {.dump = dump, .with_source = with_source};
     json_t *processes = json_array(), *root;
 
     for (size_t thread = 0, task = 0; thread < dump->thread_count;)

@@ -2,6 +2,7 @@
 
 #include "dump/dump.h"
 #include "dump/state.h"
+#include "proc/proc.h"
 #include "report/source.h"
 #include "report/words.h"
 
@@ -10,6 +11,7 @@ struct page {
     bool with_source;
     struct table task_names; /* by pid and id */
     struct buffer text;
+    struct live_source source;
 };
 
 static void append_frames(struct page *page, const struct profile *profile, uint32_t stack)
@@ -24,7 +26,7 @@ static void append_frames(struct page *page, const struct profile *profile, uint
         buffer_append_text(&page->text, "    ");
         words_function(&page->text, profile, frame->function, frame->line);
         buffer_append_text(&page->text, "\n");
-        if (page->with_source && source_line(profile, frame->function, frame->line, &source))
+        if (page->with_source && source_live_line(&page->source, profile, frame, &source))
             buffer_printf(&page->text, "      | %s\n", source.data);
     }
     buffer_free(&source);
@@ -43,6 +45,7 @@ static void append_process(struct page *page, const struct dump_thread *thread)
 {
     const struct profile *profile = page->dump->rounds[thread->round];
 
+    page->source = (struct live_source){.tid = proc_live_thread(thread->pid)};
     buffer_printf(&page->text, "%sProcess %d (Python %s): ", page->text.size ? "\n" : "",
                   thread->pid, profile_label(profile, thread->labels, PROFILE_LABEL_PYTHON));
     words_text(&page->text, profile_label(profile, thread->labels, PROFILE_LABEL_COMMAND));
@@ -93,7 +96,7 @@ static void append_task(struct page *page, const struct dump_task *task)
 
 int dump_write_text(const struct dump *dump, bool with_source, FILE *out)
 {
-    struct page page = {dump, with_source, TABLE_OF(uint32_t), {0}};
+    struct page page = {.dump = dump, .with_source = with_source, .task_names = TABLE_OF(uint32_t)};
     size_t task = 0;
 
     for (size_t i = 0; i < dump->task_count; i++) {

@@ -31,9 +31,9 @@ INLINE long env_emit(struct walk *walk, void *record, __u64 size, bool wake)
     return opts->emit(opts->context, record, size);
 }
 
-INLINE struct sent_bucket *env_sent_bucket(struct walk *walk, __u32 index)
+INLINE struct sent_bucket *env_sent_bucket(struct walk *walk, __u64 key)
 {
-    return &((struct walker *)walk)->sent[index];
+    return &((struct walker *)walk)->sent[key % SENT_BUCKETS];
 }
 
 INLINE void env_loop(struct walk *walk, __u32 count, long (*body)(__u32, struct loop *))

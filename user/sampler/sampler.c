@@ -16,6 +16,7 @@
 #include "proc/errand.h"
 #include "sampler/host.h"
 #include "sampler/scheduler.h"
+#include "sampler/sizes.h"
 #include "sampler/ticks.h"
 #include "sampler/unwinder.h"
 
@@ -28,9 +29,6 @@
 enum {
     MAX_SELECTED_PIDS = 32768,
     MAX_CGROUP_RULES = 4096,
-    SMALLEST_RING = 2 << 20,
-    LARGEST_RING = 256 << 20,
-    RING_RECORD_OVERHEAD = 8,
 };
 
 struct sampler {
@@ -54,29 +52,18 @@ static int log_libbpf(enum libbpf_print_level level, const char *format, va_list
                                                                 : 0;
 }
 
-/* Room for a second of samples from every CPU; the reader is woken at a quarter of that. */
-static size_t ring_bytes(const struct sampler *sampler)
-{
-    uint64_t rate = NS_PER_SECOND / sampler->opts.settings.period_ns + 1;
-    uint64_t a_second = sampler->cpus * rate * (PLAIN_SAMPLE_SIZE + RING_RECORD_OVERHEAD);
-    uint64_t wanted = sampler->opts.ring_bytes ?: MIN(MAX(a_second, SMALLEST_RING), LARGEST_RING);
-    size_t size = (size_t)getpagesize();
-
-    while (size < wanted)
-        size *= 2;
-    return size;
-}
-
 static void configure(struct sampler *sampler)
 {
     struct profiler_bpf *bpf = sampler->bpf;
     struct settings settings = sampler->opts.settings;
-    size_t ring = ring_bytes(sampler);
+    size_t ring = sizes_ring(sampler->cpus, settings.period_ns, sampler->opts.ring_bytes);
 
     settings.wake_bytes = ring / 4;
+    settings.sent_buckets = sizes_sent_buckets(sampler->cpus);
     settings.page_shift = __builtin_ctz(getpagesize());
     bpf->rodata->settings = settings;
     bpf_map__set_max_entries(bpf->maps.ring, ring);
+    bpf_map__set_max_entries(bpf->maps.sent, settings.sent_buckets);
     bpf_map__set_max_entries(bpf->maps.walks, sampler->cpus);
     if (settings.selection == SELECT_PIDS)
         bpf_map__set_max_entries(bpf->maps.selected_pids, MAX_SELECTED_PIDS);

@@ -15,7 +15,7 @@
 struct sampler;
 
 struct sampler_opts {
-    struct settings settings; /* but for wake_bytes and page_shift */
+    struct settings settings; /* but for those that depend on the machine */
     size_t ring_bytes;        /* 0 sizes it from the CPU count and the rate */
     bool allow_unsafe_kernel;
     /* Takes each record. An error ends the drain and is passed on. */

@@ -4,12 +4,14 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "proc/errand.h"
 #include "proc/proc.h"
 #include "sampler/privileges.h"
+#include "sampler/sizes.h"
 #include "session/decoder.h"
 #include "session/sleepers.h"
 
@@ -159,7 +161,8 @@ static int build(struct session *session, const struct session_opts *opts)
                        .observer = opts->observer,
                        .limit_bytes = opts->profile_limit_bytes ?: DEFAULT_PROFILE_LIMIT,
                        .stats = &session->stats},
-        .catalog_limit_bytes = opts->catalog_limit_bytes ?: DEFAULT_CATALOG_LIMIT,
+        .catalog_limit_bytes =
+            (opts->catalog_limit_bytes ?: DEFAULT_CATALOG_LIMIT) * sizes_scale(get_nprocs()),
         .layout = find_layout,
         .read = read_target,
         .context = session,

@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "sampler/host.h"
+#include "sampler/sizes.h"
 
 static void knows_the_kernels_that_can_deadlock(void **state)
 {
@@ -31,9 +32,21 @@ static void finds_the_patch_level_that_a_distribution_hides(void **state)
     assert_false(kernel_can_deadlock("6.1.0-1020-oem", "#20 SMP Ubuntu 6.1.0-1020.20-oem 6.1.38"));
 }
 
+static void tables_grow_with_the_machine_and_the_rate(void **state)
+{
+    (void)state;
+    assert_int_equal(sizes_ring(2, 1000000000 / 99, 0), 2 << 20);
+    assert_int_equal(sizes_ring(256, 1000000000 / 19, 0), 4 << 20);
+    assert_int_equal(sizes_ring(256, 1000000000 / 99, 0), 16 << 20);
+    assert_int_equal(sizes_ring(256, 1000000000 / 10000, 0), 256 << 20);
+    assert_int_equal(sizes_ring(256, 1000000000 / 99, 100000), 128 << 10);
+    assert_int_equal(sizes_sent_buckets(256), 8 * sizes_sent_buckets(2));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(tables_grow_with_the_machine_and_the_rate),
         cmocka_unit_test(knows_the_kernels_that_can_deadlock),
         cmocka_unit_test(finds_the_patch_level_that_a_distribution_hides),
     };
