@@ -48,19 +48,25 @@ def test_blocked_threads_say_on_what(lab, any_python):
     assert "      | ours.recv(1)\n" in text
 
 
-def test_all_shows_who_holds_the_gil_and_who_waits(lab, any_python):
+def test_all_shows_idle_and_busy_processes(lab, any_python):
     idle, busy = start_stuck(lab, python("3.8")), lab.workload(any_python, "stuck.py", "busy")
     wait_for_cpu([busy.pid], 0.05)
-    seen = set()
+    processes = dump("-a")
+    assert len(processes[idle.pid]["threads"]) == 5
+    spinners = [by_name(processes[busy.pid]["threads"])[f"spinner {n}"] for n in (1, 2)]
+    for thread in spinners:
+        assert functions(thread)[:2] == ["spin", "Thread.run"]
+        assert thread["state"] in ("running", "runqueue", "gil")
+
+
+def test_who_holds_the_gil_and_who_waits(lab, any_python):
+    target = lab.workload(any_python, "waiting.py", "hogged", 3600, stdin=subprocess.PIPE)
+    target.stdin.write(b"\n")
 
     def look():
-        processes = dump("-a")
-        assert len(processes[idle.pid]["threads"]) == 5
-        for name in ("spinner 1", "spinner 2"):
-            thread = by_name(processes[busy.pid]["threads"])[name]
-            assert functions(thread)[:2] == ["spin", "Thread.run"]
-            seen.add("holder" if thread["holds_gil"] else thread["state"])
-        return {"holder", "gil"} <= seen
+        threads = dump("-p", target.pid)[target.pid]["threads"]
+        seen = {(functions(t)[0], t["state"], t["holds_gil"]) for t in threads}
+        return seen == {("hog", "sleep", True), ("victim", "gil", False)}
 
     wait_for(look, "a holder and a waiter")
 

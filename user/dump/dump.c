@@ -41,6 +41,11 @@ static bool supersedes(const struct sample_record *next, const struct sample_rec
     /* One wait gives two samples if it ended in a queue for a CPU. The first has the reason. */
     if (next->reason == REASON_RUNQUEUE && next->time_ns == last->time_ns)
         return false;
+    /* A waiter wakes every few milliseconds only to ask again, and on a busy host queues each time.
+     */
+    if (next->reason == REASON_RUNQUEUE && !(next->marks & MARK_HOLDS_GIL) &&
+        last->reason == REASON_GIL && was_read(last))
+        return false;
     return was_read(next) || !was_read(last);
 }
 
