@@ -24,7 +24,8 @@ static const char *const folded_seeds[] = {
 /* NULL if it is refused. */
 static struct profile *read_bytes(const void *data, size_t size, bool strict)
 {
-    const struct read_opts opts = {.name = "in", .period_ns = size % 2 * 1000, .strict = strict};
+    const struct read_opts opts = {
+        .name = "in", .period_ns = strict ? 0 : size % 2 * 1000, .strict = strict};
     struct read_error error = {0};
     struct profile *profile = NULL;
 
