@@ -82,7 +82,7 @@ def test_wait_mode_has_only_waits(lab, any_python):
 def test_the_scheduler_programs_work_on_this_kernel(lab, any_python):
     assert_mixed_split(Run(lab, any_python, "mixed", "wall"))
     run = Run(lab, any_python, "hogged", "gil", seconds=SECONDS / 2)
-    assert run.seconds("measured", "[gil]") > 0.5 * run.blocked("victim")
+    assert run.seconds("victim", "[gil]") > 0.5 * run.blocked("victim")
     assert run.seconds("hog", "[gil-holder]") > 0.5 * run.blocked("victim")
 
 
@@ -171,9 +171,7 @@ def test_gil_names_the_line_that_held_it(lab, each_python):
             == b"t\n"
         )
         return
-    # Reading the clocks lets go of the GIL too, so some of the waiting is just outside victim().
-    assert run.seconds("measured", "[gil]") > 0.5 * run.blocked("victim")
-    assert run.seconds("victim", "[gil]") > 0
+    assert run.seconds("victim", "[gil]") > 0.5 * run.blocked("victim")
     assert run.seconds("hog", "[gil-holder]") > 0.5 * run.blocked("victim")
 
 

@@ -18,11 +18,16 @@ import time
 truth = collections.defaultdict(collections.Counter)
 looks = {"first": 0, "second": 0}
 finished = []
+libc = ctypes.PyDLL(None)
 
 
 def clocks():
-    with open("/proc/thread-self/schedstat") as file:
-        runqueue = int(file.read().split()[1]) / 1e9
+    """Keeps the GIL, or the wait to get it back would be in no measured function."""
+    text = ctypes.create_string_buffer(100)
+    descriptor = libc.open(b"/proc/thread-self/schedstat", os.O_RDONLY)
+    libc.read(descriptor, text, len(text) - 1)
+    libc.close(descriptor)
+    runqueue = int(text.value.split()[1]) / 1e9
     return {"wall": time.monotonic(), "cpu": time.thread_time(), "runqueue": runqueue}
 
 
@@ -175,9 +180,8 @@ def rival(_):
 
 def hog(done):
     """Keeps the GIL while off the CPU, as a careless extension does."""
-    usleep = ctypes.PyDLL(None).usleep
     while not done:
-        usleep(20000)
+        libc.usleep(20000)
 
 
 def victim(seconds):
