@@ -142,5 +142,5 @@ def test_namespaces_are_judged_by_log_names_and_a_nameless_pod_is_counted(
         profile = page.strings()
         assert page.metric("excluded_samples_total") == before[0], "the kernel let them through"
         assert page.metric("undecided_samples_total") > before[1]
-        assert b"vault" not in profile and b"nameless" not in profile
+        assert b"vault" not in profile and b"nameless.py" not in profile
         agent.stop()

@@ -107,3 +107,11 @@ def test_bad_options_get_one_line(flags, word):
     assert done.returncode == 2
     (line,) = done.stderr.splitlines()
     assert word in line
+
+
+@pytest.mark.live
+def test_an_agent_with_a_watch_can_give_up_capabilities(lab, tmp_path):
+    with serve([]) as (flags, _):
+        agent = lab.profiler("agent", *flags, f"--dir={tmp_path}/kept", stats=False)
+        agent.wait_until_sampling()
+        agent.stop()

@@ -209,6 +209,7 @@ int watch_start(const struct watch_opts *opts, struct watch **out)
         return -ENOMEM;
     watch->opts = *opts;
     sigfillset(&all);
+    sigdelset(&all, SIGURG); /* by which privileges_reduce() reaches every thread */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     err = api_new(&opts->api, &watch->api) ?: -pthread_create(&watch->thread, NULL, run, watch);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
