@@ -10,6 +10,7 @@ import subprocess
 import pytest
 import support
 from support.live import PATIENCE, wait_for, wait_for_cpu
+from support.native import start_layers
 from support.waiting import start_stuck
 
 pytestmark = pytest.mark.live
@@ -180,3 +181,8 @@ def test_quitting_ends_the_command(lab):
     top.press("q")
     pid = re.search(r"^\d+$", top.shows("restored, status 0"), re.MULTILINE).group()
     assert not os.path.exists(f"/proc/{pid}")
+
+
+def test_native_frames(lab):
+    top = Terminal(lab, "--native", "-p", start_layers(lab, support.python("3.12"), "spin").pid)
+    top.shows(lambda screen: own(screen, "spin_lea") > 10 * own(screen, "innermos") + 0.1)

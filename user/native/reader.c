@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "native/compile.h"
 #include "proc/proc.h"
@@ -126,6 +127,7 @@ _Noreturn static void serve(const struct read_order *order, int socket, int imag
 
     dup2(STDERR_FILENO, STDIN_FILENO);
     reply.err = confine() ?: read_binary(order, image_fd, &reply);
+    reply.cpu_ns = clock_cpu_ns();
     if (send(socket, &reply, sizeof(reply), MSG_NOSIGNAL) > 0)
         recv(socket, &byte, 1, 0);
     _exit(0);

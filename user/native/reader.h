@@ -25,6 +25,7 @@ struct read_order {
 /* The reader then waits until the socket is closed. */
 struct read_reply {
     uint64_t address; /* where it has mapped the file, for BPF to see which file that was */
+    uint64_t cpu_ns;
     pid_t pid;
     int err;
 };

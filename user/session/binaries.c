@@ -313,7 +313,7 @@ static void refuse(struct binaries *binaries, struct binary *binary, int err)
         ->stats[err == -ENOSPC || err == -EFBIG ? STAT_NATIVE_OVER_BUDGET : STAT_NATIVE_REFUSED]++;
     binary->state = BINARY_LOADED;
     if (!reader_failed && err != -ENOEXEC && err != -EFBIG)
-        binary->retry_ns = clock_monotonic_ns() + RETRY_NS;
+        binary->retry_ns = clock_monotonic_ns() + (err == -ESTALE ? SWEEP_GAP_NS : RETRY_NS);
     unwinder_add_binary(binaries->unwinder, &binary->mapping.key, binary->id, NULL, NULL, 0);
 }
 
@@ -334,6 +334,7 @@ static void collect(struct binaries *binaries, uint64_t now_ns)
             job->binary = NULL;
         }
         if (ended) {
+            binaries->stats[STAT_NATIVE_READER_NS] += reply.cpu_ns;
             reading_close(binaries->readers, &job->reading);
             *job = binaries->jobs[--binaries->job_count];
         }

@@ -180,9 +180,9 @@ static int build(struct session *session, const struct session_opts *opts)
         ?: sampler_start(session->sampler);
 }
 
-static uint64_t own_cpu_ns(void)
+static uint64_t own_cpu_ns(const struct session *session)
 {
-    return clock_cpu_ns() + errand_cpu_ns();
+    return clock_cpu_ns() + errand_cpu_ns() + session->stats.values[STAT_NATIVE_READER_NS];
 }
 
 static int report_if_out_of_memory(int err)
@@ -204,7 +204,7 @@ int session_open(const struct session_opts *opts, struct session **out)
     session->start_ns = session->window_start_ns =
         sampler_waits_start_ns(session->sampler) ?: clock_monotonic_ns();
     session->next_census_ns = CENSUS_GAP_NS;
-    session->start_cpu_ns = own_cpu_ns();
+    session->start_cpu_ns = own_cpu_ns(session);
     *out = session;
     return 0;
 }
@@ -312,7 +312,7 @@ void session_stats(const struct session *session, struct stats *stats)
 {
     *stats = session->stats;
     sampler_counters(session->sampler, stats->values);
-    stats->values[STAT_USER_NS] = own_cpu_ns() - session->start_cpu_ns;
+    stats->values[STAT_USER_NS] = own_cpu_ns(session) - session->start_cpu_ns;
     stats->values[STAT_DURATION_NS] =
         (session->stop_ns ?: clock_monotonic_ns()) - session->start_ns;
 }
