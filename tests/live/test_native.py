@@ -88,7 +88,9 @@ def test_the_cold_part_of_a_stripped_loop(lab):
     """In a build with profile-guided optimisation, the loop calls from there what is rare."""
     interpreter, program = python("3.8"), lab.folder / "stripped"
     subprocess.run([tool("strip"), "-o", program, interpreter.path], check=True)
-    code = "class M:\n def __matmul__(*_): sum(range(9999))\nprint(flush=True)\nwhile 1: M() @ 1"
+    code = (
+        "class M:\n def __imatmul__(*_): sum(range(9999))\nprint(flush=True)\nwhile 1: m=M(); m@=1"
+    )
     env = environment(interpreter, LD_LIBRARY_PATH=interpreter.prefix / "lib")
     named = record(lab, lab.start(interpreter, "-c", code), "--native=all")
     assert total(with_name(named.stacks, f"{EVAL}.cold")) > 0.5 * total(named.stacks)

@@ -112,7 +112,9 @@ def test_debug_files_in_the_targets_own_view(lab, kind):
     build_id = subprocess.check_output([tool("readelf"), "-n", path], text=True).split()[-1]
     place = debug / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug"
     place.parent.mkdir(parents=True)
-    source = plugin(lab, "other.so", "-DINNER=other") if kind == "another build" else path
+    source = (
+        plugin(lab, "other.so", f"-Wl,--build-id=0x{'5' * 40}") if kind == "another build" else path
+    )
     run("objcopy", "--only-keep-debug", source, place)
     run("strip", path)
     # The target cannot see this folder.
@@ -140,9 +142,9 @@ def test_frame_pointers_where_there_is_no_table(lab, host):
 
 def test_code_that_cannot_be_unwound_costs_no_python_frame(lab, host):
     flags = "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"
-    result = profile(lab, host, plugin(lab, "plugin.so", *flags))
+    result = profile(lab, host, plugin(lab, "plugin.so", "-s", *flags))
     ((names, _),) = counts(result.stacks).most_common(1)
-    assert names[:2] == ("<module>", "caller") and names[-1] == "inner"
+    assert names[:2] == ("<module>", "caller") and names[-1].startswith("plugin.so+0x")
     assert names[-2] in (UNKNOWN, "[frame-pointers]")
 
 

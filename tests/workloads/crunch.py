@@ -21,7 +21,9 @@ def tabulate():
 
 def solve():
     matrix = random.random((300, 300))
-    numpy.linalg.svd(matrix @ matrix.T, compute_uv=False)
+    for _ in range(10):
+        matrix = (matrix @ matrix) % 1
+    numpy.linalg.svd(matrix, compute_uv=False)
     return numpy.sort(numpy.abs(numpy.fft.fft2(matrix)), axis=None)
 
 

@@ -49,6 +49,25 @@ static void append_string(struct buffer *text, const struct profile *profile, ui
         buffer_append_text(text, "...");
 }
 
+/* Frames below Python differ by address, so the first of each function stands for the rest. */
+static void join_addresses(const struct profile *profile, uint64_t *own)
+{
+    size_t *firsts = calloc(profile_function_count(profile) + 1, sizeof(*firsts));
+
+    for (size_t i = 0; firsts && i < profile_frame_count(profile); i++) {
+        const struct profile_frame *frame = profile_frame(profile, i);
+        size_t *first = &firsts[frame->function];
+
+        if (frame->address && *first) {
+            own[*first - 1] += own[i];
+            own[i] = 0;
+        } else if (frame->address) {
+            *first = i + 1;
+        }
+    }
+    free(firsts);
+}
+
 static void append_hottest(struct buffer *text, const struct profile *profile)
 {
     size_t frames = profile_frame_count(profile);
@@ -68,6 +87,8 @@ static void append_hottest(struct buffer *text, const struct profile *profile)
         own[stack[depth - 1]] += sample->weight_ns;
         total += sample->weight_ns;
     }
+    if (total)
+        join_addresses(profile, own);
     for (int rank = 0; total && rank < HOTTEST_LINES; rank++) {
         const struct profile_function *function;
         size_t best = 0;
@@ -110,6 +131,12 @@ static void append_samples(struct buffer *text, const struct stats *stats)
     buffer_append_text(text, stats_lost(stats) ? ").\n" : ".\n");
 }
 
+static uint64_t native_walks(const uint64_t *value)
+{
+    return value[STAT_NATIVE_COMPLETE] + value[STAT_NATIVE_UNREAD] + value[STAT_NATIVE_BROKEN] +
+           value[STAT_NATIVE_TOO_DEEP];
+}
+
 void summary_print(const struct stats *stats, const struct profile *profile)
 {
     const uint64_t *value = stats->values;
@@ -117,6 +144,9 @@ void summary_print(const struct stats *stats, const struct profile *profile)
     struct buffer text = {0};
 
     append_samples(&text, stats);
+    if (native_walks(value))
+        buffer_printf(&text, "Native stacks: %" PRIu64 " of %" PRIu64 " complete.\n",
+                      value[STAT_NATIVE_COMPLETE], native_walks(value));
     append_hottest(&text, profile);
     buffer_printf(&text, "Own cost while sampling: %.3f%% of one CPU",
                   100 * cost_ns / (double)MAX(value[STAT_DURATION_NS], 1));
@@ -173,6 +203,9 @@ void summary_warn(const struct stats *stats, enum mode mode)
     if (value[COUNT_CHILDREN_NOT_FOLLOWED])
         log_warning("%" PRIu64 " children were too many to follow; use --cgroup or -a",
                     value[COUNT_CHILDREN_NOT_FOLLOWED]);
+    if (value[STAT_NATIVE_OVER_BUDGET])
+        log_warning("some binaries did not fit in memory, and their native frames have no names; "
+                    "raise --native-memory");
     if (!value[STAT_KEPT])
         log_warning("no samples: %s", why_empty(stats, mode));
 }

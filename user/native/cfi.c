@@ -5,15 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bpf/native/tables.h"
+#include "native/prologue.h"
 
 enum {
     INSTRUCTION_SIZE = 4, /* on arm64 */
-#ifdef __aarch64__
-    ENTRY_CFA_OFFSET = 0,
-#else
-    ENTRY_CFA_OFFSET = 8,
-#endif
+    LARGEST_ASSEMBLY = 1 << 20,
 };
 
 /* Every linker writes this form. */
@@ -24,13 +20,6 @@ struct frame_index {
     struct {
         int32_t function, description; /* from the start of the index */
     } table[];
-};
-
-struct range {
-    uint32_t start;
-    uint32_t end;
-    bool is_made_up;
-    union rule rule;
 };
 
 static const union rule unsupported = {.kind = RULE_UNSUPPORTED};
@@ -127,16 +116,6 @@ static union rule compile_rule(Dwarf_Frame *frame, int return_register, bool is_
     return rule;
 }
 
-/* The rule at the first instruction of any function. */
-static union rule entry_rule(void)
-{
-    return (union rule){.kind = RULE_BASE,
-                        .base_register = REGISTER_SP,
-                        .base_offset = ENTRY_CFA_OFFSET,
-                        .return_saved = ENTRY_CFA_OFFSET ? SAVED_AT_CFA : SAVED_NOT,
-                        .return_slot = -ENTRY_CFA_OFFSET / 8};
-}
-
 static void compile_function(struct native_source *source, Dwarf_CFI *cfi, uint64_t start,
                              uint64_t limit, struct buffer *ranges)
 {
@@ -211,6 +190,32 @@ static void add_stubs(const struct native_source *source, const char *name, stru
     buffer_append(ranges, &range, sizeof(range));
 }
 
+static int by_overlap(const void *left, const void *right)
+{
+    const struct extent *a = left, *b = right;
+
+    return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
+}
+
+static void add_assembly(const struct native_source *source, struct buffer *ranges)
+{
+    const struct extent *named = (const void *)source->named.data;
+    size_t described = source->extents.size / sizeof(*named);
+
+    for (size_t i = 0; ENTRY_CFA_OFFSET && i < source->named.size / sizeof(*named); i++) {
+        uint8_t *code;
+
+        if (named[i].size > LARGEST_ASSEMBLY ||
+            (described &&
+             bsearch(&named[i], source->extents.data, described, sizeof(*named), by_overlap)))
+            continue;
+        code = native_source_read(source, named[i].start, named[i].size);
+        if (code)
+            prologue_compile(code, named[i].size, named[i].start, ranges);
+        free(code);
+    }
+}
+
 static int by_start(const void *left, const void *right)
 {
     const struct range *a = left, *b = right;
@@ -237,6 +242,7 @@ void cfi_compile(struct native_source *source, struct image_draft *draft)
     size_t count;
 
     compile_functions(source, &ranges);
+    add_assembly(source, &ranges);
     add_stubs(source, ".plt", &ranges);
     add_stubs(source, ".plt.sec", &ranges);
     add_stubs(source, ".plt.got", &ranges);

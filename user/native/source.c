@@ -39,6 +39,7 @@ void native_source_close(struct native_source *source)
 {
     elf_end(source->elf);
     buffer_free(&source->extents);
+    buffer_free(&source->named);
 }
 
 bool native_source_offset(const struct native_source *source, uint64_t address, uint32_t *offset)

@@ -13,7 +13,7 @@ enum {
     MOST_CODE_SEGMENTS = 16
 };
 
-/* A function, as an FDE gives it. */
+/* A function, as an FDE or a symbol gives it. */
 struct extent {
     uint32_t start;
     uint32_t size;
@@ -27,6 +27,7 @@ struct native_source {
     size_t code_count;
     GElf_Phdr frame_index;  /* .eh_frame_hdr; empty if there is none */
     struct buffer extents;  /* by start */
+    struct buffer named;    /* the extents of function symbols */
     uint32_t signal_return; /* where the arm64 vDSO has its trampoline, or 0 */
 };
 

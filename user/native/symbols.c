@@ -49,6 +49,11 @@ static void add_symbol(struct symbols *symbols, struct native_source *source, co
     length = version ? (size_t)(version - name) : length;
     if (!length || !raw->st_size || raw->st_size > INT32_MAX)
         return;
+    /* The cold part of a function is entered with its frame already made. */
+    if (type == STT_FUNC && !memmem(name, length, ".cold", strlen(".cold")))
+        buffer_append(&source->named,
+                      &(struct extent){.start = found.symbol.start, .size = raw->st_size},
+                      sizeof(struct extent));
     found.rank = (GELF_ST_BIND(raw->st_info) == STB_LOCAL) << 24 |
                  MIN(strspn(name, "_"), 255) << 16 | length;
     buffer_append(&symbols->names, name, length);

@@ -20,7 +20,9 @@
 #define RETRY_NS (10 * NS_PER_SECOND)
 /* A reading that has taken this long no longer keeps others waiting. */
 #define SLOW_NS (500 * NS_PER_MS)
-#define FIRST_PATIENCE_NS NS_PER_SECOND
+/* Before sampling starts: for one more file to be read, and for them all. */
+#define PROGRESS_PATIENCE_NS (2 * NS_PER_SECOND)
+#define FIRST_PATIENCE_NS (5 * NS_PER_SECOND)
 #define PATIENCE_NS (250 * NS_PER_MS) /* in each second */
 enum {
     PROCESS_SHARE = 4,
@@ -85,6 +87,7 @@ struct binaries {
     struct job jobs[MOST_READINGS];
     size_t job_count;
     uint64_t swept_ns;
+    uint64_t progress_ns;
     uint64_t patient_since_ns;
 };
 
@@ -284,6 +287,8 @@ static int load(struct binaries *binaries, struct binary *binary, int image_fd)
     binaries->bytes += binary->bytes;
     if (payer)
         payer->paid_bytes += binary->bytes;
+    log_debug("read %s for native stacks: %zu bytes of tables, %zu of names", binary->names.name,
+              table, names);
     binaries->stats[STAT_NATIVE_READ]++;
     binaries->stats[STAT_NATIVE_TABLE_BYTES] += table;
     binaries->stats[STAT_NATIVE_NAME_BYTES] += names;
@@ -334,6 +339,7 @@ static void collect(struct binaries *binaries, uint64_t now_ns)
             job->binary = NULL;
         }
         if (ended) {
+            binaries->progress_ns = now_ns;
             binaries->stats[STAT_NATIVE_READER_NS] += reply.cpu_ns;
             reading_close(binaries->readers, &job->reading);
             *job = binaries->jobs[--binaries->job_count];
@@ -465,28 +471,44 @@ void binaries_tend(struct binaries *binaries)
     start_readings(binaries, now_ns);
 }
 
-bool binaries_await(struct binaries *binaries, const struct file_key *key)
+/* False if the time is up. */
+static bool tend_on_news(struct binaries *binaries, uint64_t end_ns)
 {
     struct pollfd news = {.fd = binaries_fd(binaries), .events = POLLIN};
-    uint64_t now_ns = clock_monotonic_ns(), end_ns = now_ns + FIRST_PATIENCE_NS;
-    const struct binary *binary = key ? by_key(binaries, key) : NULL;
+    uint64_t now_ns = clock_monotonic_ns();
 
-    if (key && now_ns - binaries->patient_since_ns > NS_PER_SECOND)
-        binaries->patient_since_ns = now_ns;
+    if (now_ns >= end_ns)
+        return false;
+    poll(&news, 1, (int)(MIN(end_ns - now_ns, SLOW_NS) / NS_PER_MS) + 1);
+    binaries_tend(binaries);
+    return true;
+}
+
+void binaries_await_all(struct binaries *binaries)
+{
+    uint64_t start_ns = clock_monotonic_ns();
+
+    binaries->progress_ns = start_ns;
+    binaries_tend(binaries);
+    while ((binaries->queued || binaries->job_count) &&
+           tend_on_news(binaries, MIN(start_ns + FIRST_PATIENCE_NS,
+                                      binaries->progress_ns + PROGRESS_PATIENCE_NS)))
+        continue;
+}
+
+bool binaries_await(struct binaries *binaries, const struct file_key *key)
+{
+    const struct binary *binary;
+
+    if (clock_monotonic_ns() - binaries->patient_since_ns > NS_PER_SECOND)
+        binaries->patient_since_ns = clock_monotonic_ns();
+    binaries_tend(binaries);
     /* A file that is slow to read is waited for only once. */
-    if (key)
-        end_ns = MIN(binaries->patient_since_ns, binary ? binary->asked_ns : 0) + PATIENCE_NS;
-    for (;;) {
-        binaries_tend(binaries);
-        binary = key ? by_key(binaries, key) : NULL;
-        if (key ? binary && binary->state == BINARY_LOADED
-                : !binaries->queued && !binaries->job_count)
-            return true;
-        now_ns = clock_monotonic_ns();
-        if (now_ns >= end_ns || (key && !binary))
+    while ((binary = by_key(binaries, key)) && binary->state != BINARY_LOADED)
+        if (!tend_on_news(binaries,
+                          MIN(binaries->patient_since_ns, binary->asked_ns) + PATIENCE_NS))
             return false;
-        poll(&news, 1, (int)(MIN(end_ns - now_ns, SLOW_NS) / NS_PER_MS) + 1);
-    }
+    return binary != NULL;
 }
 
 const struct binary_names *binaries_find(struct binaries *binaries, uint32_t id)

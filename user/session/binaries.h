@@ -27,7 +27,8 @@ void binaries_want(struct binaries *binaries, const struct want_record *want);
 /* Becomes readable when binaries_tend() has work. That should also be called once a second. */
 int binaries_fd(const struct binaries *binaries);
 void binaries_tend(struct binaries *binaries);
-/* Tends until a file is read, or with NULL all are. Gives up soon, and then returns false. */
+/* These tend until all files are read, or one is. Both give up soon; the second is then false. */
+void binaries_await_all(struct binaries *binaries);
 bool binaries_await(struct binaries *binaries, const struct file_key *key);
 
 /* NULL if the id names nothing, or nothing any more. */

@@ -118,7 +118,7 @@ static int read_ahead(struct session *session)
         return 0;
     for (size_t i = 0; i < target->pid_count; i++)
         binaries_meet(session->lower.binaries, target->pids[i], 0);
-    binaries_await(session->lower.binaries, NULL);
+    binaries_await_all(session->lower.binaries);
     return 0;
 }
 

@@ -1,0 +1,31 @@
+/* A stretch of code with one unwind rule, on its way into a table. */
+#pragma once
+
+#include <stdint.h>
+
+#include "bpf/native/tables.h"
+
+struct range {
+    uint32_t start;
+    uint32_t end;
+    bool is_made_up; /* it gives way to one from the file's own tables */
+    union rule rule;
+};
+
+enum {
+#ifdef __aarch64__
+    ENTRY_CFA_OFFSET = 0,
+#else
+    ENTRY_CFA_OFFSET = 8,
+#endif
+};
+
+/* The rule at the first instruction of any function. */
+static inline union rule entry_rule(void)
+{
+    return (union rule){.kind = RULE_BASE,
+                        .base_register = REGISTER_SP,
+                        .base_offset = ENTRY_CFA_OFFSET,
+                        .return_saved = ENTRY_CFA_OFFSET ? SAVED_AT_CFA : SAVED_NOT,
+                        .return_slot = -ENTRY_CFA_OFFSET / 8};
+}
