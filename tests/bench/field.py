@@ -47,7 +47,7 @@ def _command(tool, python, pid, rate, out):
         spy = support.python_with("3.13", "py-spy").script("py-spy")
         return [spy, "record", *tool.split()[1:], "-f", "raw", "-r", rate, "-o", out, "-p", pid]
     target = ["-p", pid] if pid else ["-a"]
-    options = ["-F", rate, "-o", out, "--stats", f"{out}.json"]
+    options = [*tool.split()[1:], "-F", rate, "-o", out, "--stats", f"{out}.json"]
     return [support.BINARY, *options, *target, *NO_FAST_PATHS * (tool == BASELINE)]
 
 
@@ -78,7 +78,7 @@ class Run:
             self._words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
         self.pid = self._process.pid
-        if self.tool in (OURS, BASELINE):
+        if self.tool.startswith((OURS, BASELINE)):
             wait_for(lambda: is_sampling(self.pid), "sampling")
         else:
             time.sleep(PEER_START_SECONDS)
@@ -89,7 +89,7 @@ class Run:
         self._process.wait(60)
         with self._folder:
             self.stacks = _read_stacks(self.tool, self._out.read_text(errors="replace"))
-            if self.tool in (OURS, BASELINE):
+            if self.tool.startswith((OURS, BASELINE)):
                 self.stats = json.loads(Path(f"{self._out}.json").read_text())
 
 

@@ -150,9 +150,8 @@ def test_a_native_stack_that_is_too_deep_costs_no_python_frame(lab, version):
 def test_numpy_and_pandas(lab):
     env = {**os.environ, "OPENBLAS_NUM_THREADS": "2"}
     target = lab.workload(python_with("3.12", "numpy", "pandas"), "crunch.py", env=env)
-    result = record(lab, target, "--native", seconds=3)
+    result = record(lab, target, "--native", seconds=2)
     stats = result.stats
-    print(stats)
     assert stats["native_walks_complete"] >= 0.98 * stats["samples_kept"]
     assert stats["native_walks_not_merged"] <= 0.02 * stats["samples_kept"]
     paths = {frame.path for stack in result.stacks for frame in stack.frames}

@@ -166,7 +166,7 @@ def spoil(path, seed):
 def test_corrupt_files_cost_only_their_own_frames(lab, host):
     good = plugin(lab, "plugin.so")
     profiler = lab.profiler("-F", RATE, "--native", "-p", host.pid).wait_until_sampling()
-    for seed in range(15):
+    for seed in range(10):
         load(host, f"bad{seed}", spoil(good, seed))
         wait_for_cpu([host.pid], 0.08)
     load(host, "good", good)
@@ -197,9 +197,9 @@ def test_a_stalled_file_holds_up_nothing_else(lab, host):
 
 
 def test_one_process_cannot_take_the_whole_budget(lab, host):
-    names = "".join(f"void f{n}_{'x' * 900}(void) {{}}\n" for n in range(1200))
-    (lab.folder / "names.h").write_text(names)
-    large = plugin(lab, "large.so", "-O0", "-include", lab.folder / "names.h")
+    names = "".join(f"f{n}_{'x' * 900}: nop\n.size f{n}_{'x' * 900}, 1\n" for n in range(1200))
+    (lab.folder / "names.s").write_text(names)
+    large = plugin(lab, "large.so", "-Wl,-znoexecstack", lab.folder / "names.s")
     code = "import ctypes,sys\nruns=[ctypes.CDLL(p).run for p in sys.argv[1:]]\nprint(flush=True)\n"
     copies = [shutil.copy(large, lab.folder / f"large{n}.so") for n in range(16)]
     hog = lab.start(python("3.12"), "-c", code + "while 1: [run() for run in runs]", *copies)

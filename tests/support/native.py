@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import signal
 import subprocess
 import tempfile
 from collections import Counter
@@ -51,10 +52,12 @@ def readers():
 
 
 def record(lab, target, *arguments, seconds=CPU_SECONDS):
-    """Like lab.attach(), but the time counts from when the target's files have been read."""
+    """Like lab.attach(), but the target is held until its files have been read."""
+    target.send_signal(signal.SIGSTOP)
     profiler = lab.profiler("-F", RATE, "-p", target.pid, *arguments).wait_until_sampling()
     looks = []
-    wait_for(lambda: looks.append(readers()) or looks[-3:] == [[]] * 3, "the files to be read")
+    wait_for(lambda: looks.append(readers()) or looks[-5:] == [[]] * 5, "the files to be read")
+    target.send_signal(signal.SIGCONT)
     wait_for_cpu([target.pid], seconds)
     return profiler.stop()
 

@@ -347,6 +347,13 @@ static void collect(struct binaries *binaries, uint64_t now_ns)
     }
 }
 
+/* A large file is the likeliest to be in a stack, and the slowest to read. */
+static bool comes_before(const struct binary *binary, const struct binary *other)
+{
+    return (COMPARE(binary->state, other->state)
+                ?: COMPARE(binary->mapping.key.size, other->mapping.key.size)) > 0;
+}
+
 /* The file to read next, or NULL if none may start now. */
 static struct binary *next_to_read(const struct binaries *binaries, uint64_t now_ns)
 {
@@ -361,7 +368,7 @@ static struct binary *next_to_read(const struct binaries *binaries, uint64_t now
         struct binary *binary = binaries->slots[slot];
         size_t held = 0;
 
-        if (!binary || binary->state > BINARY_WANTED || (best && best->state >= binary->state))
+        if (!binary || binary->state > BINARY_WANTED || (best && !comes_before(binary, best)))
             continue;
         for (size_t i = 0; i < binaries->job_count; i++)
             held += binaries->jobs[i].payer == binary->mapping.process;
