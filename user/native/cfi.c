@@ -202,7 +202,7 @@ static void add_assembly(const struct native_source *source, struct buffer *rang
     const struct extent *named = (const void *)source->named.data;
     size_t described = source->extents.size / sizeof(*named);
 
-    for (size_t i = 0; ENTRY_CFA_OFFSET && i < source->named.size / sizeof(*named); i++) {
+    for (size_t i = 0; ENTRY_CFA_OFFSET != 0 && i < source->named.size / sizeof(*named); i++) {
         uint8_t *code;
 
         if (named[i].size > LARGEST_ASSEMBLY ||
