@@ -15,9 +15,17 @@ def run_cache_tests(folder, cache_header):
     build = ["cc", "-fsanitize=address,undefined", "-D_GNU_SOURCE", f"-I{folder}", "-Iuser"]
     objects = [BUILD / "san/tests/unit/python/cache_test.o", BUILD / "san/all.a"]
     program = folder / "cache_test"
-    subprocess.run(
-        [*build, "user/python/walker.c", *objects, "-lcmocka", "-o", program], cwd=ROOT, check=True
-    )
+    show = [
+        "make",
+        "-s",
+        "--no-print-directory",
+        "--eval",
+        "libraries: ; @echo $(LDLIBS) -lcmocka",
+        "libraries",
+    ]
+    libraries = subprocess.check_output(show, cwd=ROOT, text=True).split()
+    command = [*build, "user/python/walker.c", *objects, *libraries, "-o", program]
+    subprocess.run(command, cwd=ROOT, check=True)
     done = subprocess.run([program], capture_output=True, text=True)
     return done.stdout + done.stderr
 
