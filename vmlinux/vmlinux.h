@@ -214,11 +214,25 @@ struct sched_info {
     __u64 run_delay;
 };
 
+struct restart_block {
+    union {
+        struct {
+            __u32 *uaddr;
+            __u32 val;
+        } futex;
+        struct {
+            void *ufds;
+            int nfds;
+        } poll;
+    };
+};
+
 struct task_struct {
     unsigned int __state;
     int on_cpu;
     unsigned in_iowait : 1;
     struct sched_info sched_info;
+    struct restart_block restart_block;
     unsigned int flags;
     struct mm_struct *mm;
     int pid;

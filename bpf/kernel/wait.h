@@ -69,16 +69,37 @@ INLINE __u32 task_stop_flags(struct task_struct *task, bool preempted)
     return BPF_CORE_READ_BITFIELD(task, in_iowait) ? STOP_ON_DISK : 0;
 }
 
+/*
+ * After a stop, a freeze or a debugger, a wait with a timeout goes on as restart_syscall, with the
+ * registers that it had. Only futexes, polls and sleeps do, and the first two save their arguments.
+ */
+INLINE __s32 task_resumed_call(struct task_struct *task, const struct stop *stop, __u32 third)
+{
+    bool is_futex = BPF_CORE_READ(task, restart_block.futex.val) == third;
+    bool is_poll = BPF_CORE_READ(task, restart_block.poll.nfds) == (__s32)stop->arguments[1];
+
+    if ((__u64)BPF_CORE_READ(task, restart_block.futex.uaddr) != stop->arguments[0])
+        return CALL(nanosleep, 35, 101);
+    if (is_futex == is_poll)
+        return stop->call;
+    return is_futex ? CALL(futex, 202, 98) : CALL(ppoll, 271, 73);
+}
+
 INLINE struct stop task_stop(struct task_struct *task, __u32 flags)
 {
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
 
 #if defined(__TARGET_ARCH_arm64)
-    return (struct stop){
-        regs->pc, regs->sp, {regs->orig_x0, regs->regs[1]}, regs->syscallno, flags};
+    struct stop stop = {regs->pc, regs->sp, {regs->orig_x0, regs->regs[1]}, regs->syscallno, flags};
+    __u32 third = regs->regs[2];
 #else
-    return (struct stop){regs->ip, regs->sp, {regs->di, regs->si}, (__s32)regs->orig_ax, flags};
+    struct stop stop = {regs->ip, regs->sp, {regs->di, regs->si}, (__s32)regs->orig_ax, flags};
+    __u32 third = regs->dx;
 #endif
+
+    if (stop.call == CALL(restart_syscall, 219, 128))
+        stop.call = task_resumed_call(task, &stop, third);
+    return stop;
 }
 
 INLINE struct process *process_of(struct task_struct *task)
@@ -286,7 +307,7 @@ INLINE void answer_bell(void)
     struct walk *walk = this_cpu_walk();
     struct wake *wake;
     struct stop now;
-    __u64 start_ns;
+    __u64 start_ns, rest_until_ns;
 
     if (!walk || !walk->wake.task || walk->wake.task != (__u32)task->pid)
         return;
@@ -298,8 +319,10 @@ INLINE void answer_bell(void)
                      now.stack_pointer != wake->stop.stack_pointer || now.call != wake->stop.call;
     wake->runqueue_ns = wake_runqueue_ns(wake, task);
     /* This has its own budget, which thins the samples where the ticks' would drop them. */
+    rest_until_ns = walk->rest_until_ns;
     walk->rest_until_ns = 0;
     sample_current_task();
+    walk->rest_until_ns = rest_until_ns;
     wake->task = 0;
     if (!wake->debt_ns)
         wake->repaid_at_ns = start_ns;

@@ -115,6 +115,19 @@ def test_suspended_tasks_and_who_awaits_whom(lab, version):
     assert f'awaited by {tasks["Task-1"]["id"]} "Task-1"' in run_dump("-p", target.pid).stdout
 
 
+@pytest.mark.parametrize("version", ["3.14.0", "3.14t", "3.15"])
+def test_a_task_is_followed_into_generators_and_wrappers(lab, version):
+    target = lab.workload(python(version), "awaiting.py")
+    tasks = by_name(dump("-p", target.pid)[target.pid]["tasks"])
+    assert {name: functions(task) for name, task in tasks.items()} == {
+        "Task-1": ["main"],
+        "iterate": ["park", "stream", "iterate"],
+        "take_one": ["park", "stream", "take_one"],
+        "close": ["park", "linger", "close"],
+        "delegate": ["park", "delegate"],
+    }
+
+
 @pytest.mark.parametrize("arguments", [(), ("--", "true"), ("-a", "--mode=gil")])
 def test_bad_usage_is_refused(arguments):
     result = run_dump(*arguments)

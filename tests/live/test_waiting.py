@@ -4,14 +4,16 @@ import collections
 import json
 import os
 import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from support import BINARY, parse_folded, python
-from support.live import read_line, total
+from support.live import read_line, total, wait_for
 from support.paths import IN_GUEST
-from support.waiting import start_stuck
+from support.waiting import settle, start_stuck, thread_states
 
 RATE = 199 if IN_GUEST else 997
 SECONDS = 5 if IN_GUEST else 1
@@ -102,6 +104,11 @@ def test_thinning_costly_samples_keeps_the_weights(lab):
     assert run.result.stats["samples_taken"] < run.seconds("many_short") * run.rate
 
 
+def test_walking_a_wait_does_not_cost_a_tick(lab):
+    stats = Run(lab, python("3.8"), "deep", "wall").result.stats
+    assert stats["lost_overload"] <= 0.002 * stats["samples_taken"]
+
+
 def test_waiting_for_a_cpu_and_for_a_child(lab, any_python):
     run = Run(lab, any_python, "crowded", "wait")
     assert run.truth["compute"]["runqueue"] > 2 * run.margin() < run.blocked("reap")
@@ -132,6 +139,45 @@ def test_a_deadlock_from_before_the_start_shows(lab, each_python):
     }
     for stack in result.stacks:
         assert stack.count / 999 == pytest.approx(result.stats["duration_ns"] / 1e9, rel=TOLERANCE)
+
+
+@pytest.mark.kernels
+def test_a_timed_wait_keeps_its_reason_after_a_stop(lab, any_python):
+    """The kernel resumes these three under another system call's number."""
+    program = (
+        "import ctypes, os, select, threading\n"
+        "def locked(): threading.Event().wait(3600)\n"
+        "def polling(): p = select.poll(); p.register(os.pipe()[0]); p.poll(3600000)\n"
+        "def asleep(): ctypes.CDLL(None).sleep(3600)\n"
+        "for f in (locked, polling): threading.Thread(target=f).start()\n"
+        "print(flush=True); asleep()\n"
+    )
+    target = settle(lab.start(any_python, "-c", program))
+    os.kill(target.pid, signal.SIGSTOP)
+    wait_for(lambda: set(thread_states(target.pid)) == {"T"}, "the threads to stop")
+    os.kill(target.pid, signal.SIGCONT)
+    stacks = lab.profiler("-p", settle(target).pid, "--mode=wait", "-d0.1").finish().stacks
+    expected = {"locked": "[lock]", "polling": "[io]", "asleep": "[sleep]"}
+    assert {f: s.leaf.name for s in stacks for f in expected if f in s.names} == expected
+
+
+def test_a_thread_that_gets_its_name_late_is_named(lab, any_python):
+    program = (
+        "import select\n"
+        "print(flush=True)\n"
+        "while not select.select([0], [], [], 0.005)[0]: pass\n"
+        "import threading\n"
+        "print(flush=True); threading.Event().wait()\n"
+    )
+    target = lab.start(any_python, "-S", "-c", program, stdin=subprocess.PIPE)
+    profiler = lab.profiler("-p", target.pid, "--mode=wait", "--threads").wait_until_sampling()
+    began = time.monotonic()
+    time.sleep(0.2)
+    target.stdin.write(b"\n")
+    read_line(target)
+    # The gap between two looks doubles.
+    time.sleep(2 * (time.monotonic() - began))
+    assert f"[thread:{target.pid}:MainThread]" in {s.names[0] for s in profiler.stop().stacks}
 
 
 def test_all_finds_a_process_that_never_runs(lab, any_python):

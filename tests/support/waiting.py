@@ -11,8 +11,11 @@ def thread_states(pid):
 
 
 def start_stuck(lab, interpreter):
+    return settle(lab.workload(interpreter, "stuck.py"))
+
+
+def settle(target):
     """Returns once every thread has been asleep for two looks with no switch between them."""
-    target = lab.workload(interpreter, "stuck.py")
     looks = [None]
 
     def settled():

@@ -14,6 +14,7 @@ enum {
     WORD = sizeof(uint64_t),
     TRIES = 8,
     MOST_TASKS = 1 << 17,
+    MOST_WRAPPERS = 2,
     MOST_SET_SLOTS = 1 << 12,
     /* On a frame's value stack. */
     REFERENCE_TAGS = 3,
@@ -87,10 +88,31 @@ static uint64_t awaited_object(const struct remote *remote, uint64_t frame)
     return reference & ~(uint64_t)REFERENCE_TAGS;
 }
 
-static bool has_frame(const struct remote *remote, uint64_t object)
+static bool is_wrapper(const struct remote *remote, uint64_t object)
 {
-    return remote_type_is(remote, object, "coroutine") ||
-           remote_type_is(remote, object, "generator");
+    return remote_type_is(remote, object, "async_generator_asend") ||
+           remote_type_is(remote, object, "async_generator_athrow") ||
+           remote_type_is(remote, object, "coroutine_wrapper") ||
+           remote_type_is(remote, object, "anext_awaitable");
+}
+
+/* The object whose frame runs when this one is awaited, or 0. A wrapper's is its first field. */
+static uint64_t frame_owner(const struct remote *remote, uint64_t object)
+{
+    for (int layer = 0; object && layer <= MOST_WRAPPERS; layer++) {
+        if (remote_type_is(remote, object, "coroutine"))
+            return object;
+        /* Where nearly every task ends, which spares it the other reads. */
+        if (remote_type_is(remote, object, "_asyncio.FutureIter"))
+            return 0;
+        if (remote_type_is(remote, object, "generator") ||
+            remote_type_is(remote, object, "async_generator"))
+            return object;
+        if (!is_wrapper(remote, object))
+            return 0;
+        object = remote_word(remote, object + remote->layout->object_type + WORD);
+    }
+    return 0;
 }
 
 static int read_stack(struct reader *reader, uint64_t coroutine, uint32_t *stack)
@@ -102,7 +124,7 @@ static int read_stack(struct reader *reader, uint64_t coroutine, uint32_t *stack
     int err = 0;
 
     *stack = NO_STACK;
-    while (!err && has_frame(remote, coroutine)) {
+    while (!err && (coroutine = frame_owner(remote, coroutine))) {
         uint8_t state = (uint8_t)remote_word(remote, coroutine + layout->coroutine_state);
         uint64_t frame = coroutine + layout->coroutine_frame;
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "python/layouts.h"
 #include "session/marks.h"
 #include "session/thread_names.h"
@@ -35,12 +36,19 @@ struct label_key {
     uint64_t pthread;
 };
 
+/* A new thread, or one that has yet to import threading, gets its name after we first look. */
+struct known_labels {
+    uint32_t id;
+    uint64_t first_look_ns;
+    uint64_t next_look_ns; /* 0 once there is no name to wait for */
+};
+
 struct aggregator {
     struct aggregator_opts opts;
     struct profile *profile;
     /* These save naming a sample again, so that one costs three lookups at any depth. */
     struct table stacks; /* struct named_stack by stack id and leaf offset */
-    struct table labels; /* label set by struct label_key */
+    struct table labels; /* struct known_labels by struct label_key */
     struct thread_names thread_names;
     struct table shares; /* bytes by process */
     uint64_t last_grower;
@@ -67,7 +75,7 @@ int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out)
     }
     aggregator->opts = *opts;
     aggregator->stacks = TABLE_OF(struct named_stack);
-    aggregator->labels = TABLE_OF(uint32_t);
+    aggregator->labels = TABLE_OF(struct known_labels);
     aggregator->shares = TABLE_OF(size_t);
     aggregator->thread_names.patient = opts->observer.see != NULL;
     *out = aggregator;
@@ -281,14 +289,21 @@ static int add_owners(struct profile *profile, const struct catalog_process *pro
 }
 
 static int use_python_name(struct aggregator *aggregator, const struct catalog_process *process,
-                           const struct sample_record *sample, uint32_t *labels)
+                           const struct sample_record *sample, struct known_labels *known)
 {
     struct buffer name = {0};
+    uint64_t now_ns;
     int err = 0;
 
-    if (aggregator->opts.threads &&
-        thread_names_find(&aggregator->thread_names, process, sample, &name))
-        err = profile_set_label(aggregator->profile, labels, PROFILE_LABEL_THREAD, name.data);
+    if (!aggregator->opts.threads || !sample->detail.pthread)
+        return 0;
+    now_ns = clock_monotonic_ns();
+    known->first_look_ns = known->first_look_ns ?: now_ns;
+    known->next_look_ns = now_ns + (now_ns - known->first_look_ns);
+    if (thread_names_find(&aggregator->thread_names, process, sample, &name)) {
+        err = profile_set_label(aggregator->profile, &known->id, PROFILE_LABEL_THREAD, name.data);
+        known->next_look_ns = 0;
+    }
     buffer_free(&name);
     return err;
 }
@@ -315,7 +330,7 @@ static int find_labels(struct aggregator *aggregator, const struct catalog_proce
                        const struct sample_record *sample, uint32_t *labels)
 {
     struct label_key key = {.process = sample->head.process, .revision = process->revision};
-    uint32_t *known;
+    struct known_labels *known, made = {0};
 
     if (aggregator->opts.threads) {
         key.tid = sample->tid;
@@ -324,17 +339,21 @@ static int find_labels(struct aggregator *aggregator, const struct catalog_proce
     }
     known = table_get(&aggregator->labels, &key, sizeof(key));
     if (known) {
-        *labels = *known;
+        if (known->next_look_ns && sample->time_ns > known->next_look_ns &&
+            !is_full(aggregator, sample) && use_python_name(aggregator, process, sample, known))
+            return -ENOMEM;
+        *labels = known->id;
         return 0;
     }
     if (is_full(aggregator, sample))
         return -ENOSPC;
-    if (make_labels(aggregator->profile, process, &key, labels) ||
-        (aggregator->opts.owners && add_owners(aggregator->profile, process, labels)) ||
-        use_python_name(aggregator, process, sample, labels) ||
+    if (make_labels(aggregator->profile, process, &key, &made.id) ||
+        (aggregator->opts.owners && add_owners(aggregator->profile, process, &made.id)) ||
+        use_python_name(aggregator, process, sample, &made) ||
         !(known = table_put(&aggregator->labels, &key, sizeof(key))))
         return -ENOMEM;
-    *known = *labels;
+    *known = made;
+    *labels = made.id;
     return 0;
 }
 
