@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import WORKLOADS, python, python_with, tool, usage
@@ -18,6 +19,7 @@ from support.native import (
     is_ours,
     record,
     start_layers,
+    wait_for_readers,
 )
 from support.pythons import Python
 from support.waiting import thread_states
@@ -29,6 +31,10 @@ def assert_exact(result):
     assert_within(result, SPINNING)
     assert counts(result.stacks)[SPINNING] >= 0.9 * result.stats["native_walks_complete"] > 50
     assert result.stats["native_walks_broken"] <= 0.01 * result.stats["samples_kept"]
+
+
+def times_run(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[2])
 
 
 def with_name(stacks, name):
@@ -111,8 +117,12 @@ def test_waits(lab, work):
     """BPF walks a short wait as it ends. User space has one that never ends walked."""
     target = start_layers(lab, python("3.12"), work)
     wait_for(lambda: thread_states(target.pid) == ["S"], "the first nap")
-    flags = "--native", "--kernel", "--mode", "wait", "-F", RATE, "-d", 4 * CPU_SECONDS
-    result = lab.profiler("-p", target.pid, *flags).finish()
+    flags = "--native", "--kernel", "--mode", "wait", "-F", RATE
+    profiler = lab.profiler("-p", target.pid, *flags).wait_until_sampling()
+    wait_for_readers(profiler.pid)
+    goal = times_run(target.pid) + (100 if work == "nap" else 0)
+    wait_for(lambda: times_run(target.pid) >= goal, "more naps")
+    result = profiler.stop()
     naps = [s for s in with_name(result.stacks, "[sleep]") if UNKNOWN not in s.names]
     assert set(counts(naps, is_ours)) == {(*CALLERS, "nap", "[sleep]")}
     for stack in naps:

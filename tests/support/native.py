@@ -51,12 +51,25 @@ def readers():
     return [pid for pid, parent in parents.items() if parent in parents]
 
 
+def wait_for_readers(pid):
+    """Until the profiler has no binary out with a reader, for several looks in a row."""
+
+    def is_idle():
+        with contextlib.suppress(OSError):
+            return not any(
+                "memfd:image" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()
+            )
+        return False
+
+    looks = []
+    wait_for(lambda: looks.append(is_idle()) or looks[-9:] == [True] * 9, "the files to be read")
+
+
 def record(lab, target, *arguments, seconds=CPU_SECONDS):
     """Like lab.attach(), but the target is held until its files have been read."""
     target.send_signal(signal.SIGSTOP)
     profiler = lab.profiler("-F", RATE, "-p", target.pid, *arguments).wait_until_sampling()
-    looks = []
-    wait_for(lambda: looks.append(readers()) or looks[-5:] == [[]] * 5, "the files to be read")
+    wait_for_readers(profiler.pid)
     target.send_signal(signal.SIGCONT)
     wait_for_cpu([target.pid], seconds)
     return profiler.stop()

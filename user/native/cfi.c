@@ -197,15 +197,24 @@ static int by_overlap(const void *left, const void *right)
     return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
 }
 
-static void add_assembly(const struct native_source *source, struct buffer *ranges)
+static int by_extent_start(const void *left, const void *right)
+{
+    return COMPARE(((const struct extent *)left)->start, ((const struct extent *)right)->start);
+}
+
+static void add_assembly(struct native_source *source, struct buffer *ranges)
 {
     const struct extent *named = (const void *)source->named.data;
+    size_t count = ENTRY_CFA_OFFSET ? source->named.size / sizeof(*named) : 0; /* x86-64 only */
     size_t described = source->extents.size / sizeof(*named);
 
-    for (size_t i = 0; ENTRY_CFA_OFFSET != 0 && i < source->named.size / sizeof(*named); i++) {
+    if (!count)
+        return;
+    qsort(source->named.data, count, sizeof(*named), by_extent_start);
+    for (size_t i = 0; i < count; i++) {
         uint8_t *code;
 
-        if (named[i].size > LARGEST_ASSEMBLY ||
+        if (named[i].size > LARGEST_ASSEMBLY || (i && named[i].start == named[i - 1].start) ||
             (described &&
              bsearch(&named[i], source->extents.data, described, sizeof(*named), by_overlap)))
             continue;

@@ -25,19 +25,18 @@ static bool is_plumbing(const struct weave_frame *frame)
  */
 static void place_by_count(struct weave_input *input)
 {
-    bool whole = input->end == NATIVE_COMPLETE, called_out = false;
+    bool whole = input->end == NATIVE_COMPLETE, called_out = false, may_skip = false;
     size_t evals = 0, spare, placed = 0;
 
     for (size_t i = 0; i < input->depth; i++) {
         evals += input->frames[i].is_eval;
         called_out |= !evals && input->frames[i].role != ROLE_INTERPRETER;
-        /* It may have led past a call of the loop. */
-        if (input->frames[i].by_pointer && (!whole || evals > input->python_depth))
-            return;
+        may_skip |= input->frames[i].by_pointer;
     }
     spare = whole && !called_out && evals == input->python_depth + 1;
+    /* Unless the counts agree, they pair off only from the inside, and only if none is missing. */
     if (!(whole && evals - spare == input->python_depth) &&
-        !(called_out && (!whole || evals > input->python_depth)))
+        !(called_out && !may_skip && (!whole || evals > input->python_depth)))
         return;
     for (size_t i = 0; i < input->depth && placed < input->python_depth + spare; i++)
         if (input->frames[i].is_eval)
@@ -60,9 +59,9 @@ static size_t count_placed(const struct weave_input *input, size_t *python_end)
         *python_end = placed ? end : input->depth;
         return input->depth;
     }
-    /* A call of the loop runs Python frames, and we cannot say which. */
+    /* A call of the loop runs Python frames, and we cannot say which. A pointer may skip one. */
     for (size_t i = end; i < input->depth; i++)
-        if (input->frames[i].is_eval)
+        if (input->frames[i].is_eval || (input->frames[i].by_pointer && !input->has_entries))
             return i + 1;
     return input->end == NATIVE_COMPLETE && placed ? end : input->depth;
 }

@@ -49,6 +49,7 @@ struct aggregator {
     /* These save naming a sample again, so that one costs three lookups at any depth. */
     struct table stacks; /* struct named_stack by stack id and leaf offset */
     struct table labels; /* struct known_labels by struct label_key */
+    struct table native_frames;
     struct thread_names thread_names;
     struct table shares; /* bytes by process */
     uint64_t last_grower;
@@ -75,6 +76,7 @@ int aggregator_new(const struct aggregator_opts *opts, struct aggregator **out)
     }
     aggregator->opts = *opts;
     aggregator->stacks = TABLE_OF(struct named_stack);
+    aggregator->native_frames = TABLE_OF(uint32_t);
     aggregator->labels = TABLE_OF(struct known_labels);
     aggregator->shares = TABLE_OF(size_t);
     aggregator->thread_names.patient = opts->observer.see != NULL;
@@ -88,6 +90,7 @@ void aggregator_free(struct aggregator *aggregator)
         return;
     profile_free(aggregator->profile);
     table_free(&aggregator->stacks);
+    table_free(&aggregator->native_frames);
     table_free(&aggregator->labels);
     table_free(&aggregator->shares);
     thread_names_free(&aggregator->thread_names);
@@ -172,13 +175,14 @@ static int push_stack(struct naming *naming, const struct catalog *catalog,
     return naming->depth > naming->lower_pushed ? 0 : push_marker(naming, FLAW_NO_PYTHON);
 }
 
-static int name_stack(const struct aggregator *aggregator, const struct catalog *catalog,
+static int name_stack(struct aggregator *aggregator, const struct catalog *catalog,
                       const struct sample_record *sample, struct named_stack *named)
 {
     const struct catalog_stack *stack = catalog_stack(catalog, sample->stack);
     struct profile *profile = aggregator->profile;
     struct naming naming;
-    int err = lower_name(&aggregator->opts.lower, catalog, sample, profile, &naming.lower);
+    int err = lower_name(&aggregator->opts.lower, catalog, sample, profile,
+                         &aggregator->native_frames, &naming.lower);
 
     if (err)
         return err;
@@ -203,7 +207,8 @@ static bool is_full(struct aggregator *aggregator, const struct sample_record *s
 {
     size_t limit = aggregator->opts.limit_bytes, *share;
     size_t bytes = profile_bytes(aggregator->profile) + table_bytes(&aggregator->stacks) +
-                   table_bytes(&aggregator->labels) + table_bytes(&aggregator->shares);
+                   table_bytes(&aggregator->native_frames) + table_bytes(&aggregator->labels) +
+                   table_bytes(&aggregator->shares);
 
     if (bytes > limit)
         return true;
@@ -399,6 +404,7 @@ int aggregator_take(struct aggregator *aggregator, struct profile **out)
     *out = aggregator->profile;
     aggregator->profile = next;
     table_free(&aggregator->stacks);
+    table_free(&aggregator->native_frames);
     table_free(&aggregator->labels);
     table_free(&aggregator->shares);
     aggregator->shared_bytes = 0;

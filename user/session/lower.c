@@ -107,6 +107,22 @@ static int add_native_frame(struct profile *profile, struct located place, uint3
         ?: profile_add_frame(profile, &frame, id);
 }
 
+static int find_native_frame(struct profile *profile, struct table *known, struct located place,
+                             uint32_t binary, uint32_t *id)
+{
+    const uint32_t key[] = {binary, place.offset};
+    uint32_t *kept = table_get(known, key, sizeof(key));
+
+    if (kept) {
+        *id = *kept;
+        return 0;
+    }
+    if (add_native_frame(profile, place, id) || !(kept = table_put(known, key, sizeof(key))))
+        return -ENOMEM;
+    *kept = *id;
+    return 0;
+}
+
 static void describe_python(const struct catalog *catalog, const struct sample_record *sample,
                             struct weave_input *input)
 {
@@ -119,7 +135,7 @@ static void describe_python(const struct catalog *catalog, const struct sample_r
 
 static int name_native(const struct lower_opts *opts, const struct catalog *catalog,
                        const struct sample_record *sample, struct profile *profile,
-                       struct lower_frames *frames)
+                       struct table *known, struct lower_frames *frames)
 {
     static const struct native_record missing = {.end = NATIVE_BROKEN};
     const struct native_record *stack =
@@ -128,11 +144,12 @@ static int name_native(const struct lower_opts *opts, const struct catalog *cata
     struct weave_frame walked[MAX_NATIVE_DEPTH];
     struct weave_input input = {walked, stack->depth, .end = stack->end,
                                 .keep_plumbing = opts->keep_plumbing};
+    struct located places[MAX_NATIVE_DEPTH];
     struct weave weave;
     int err = 0;
 
     for (size_t i = 0; i < stack->depth; i++) {
-        struct located place = locate(opts->binaries, stack, sample, i);
+        struct located place = places[i] = locate(opts->binaries, stack, sample, i);
 
         walked[i] = (struct weave_frame){
             .name = symbol_name(place),
@@ -148,20 +165,21 @@ static int name_native(const struct lower_opts *opts, const struct catalog *cata
     weave_stacks(&input, &weave);
     frames->outcome.end = stack->end;
     frames->outcome.is_cut = weave.is_cut;
-    for (const struct weave_step *step = weave.steps; step < weave.steps + weave.count && !err;
-         step++)
-        err = step->frame >= 0
-                  ? add_native_frame(profile, locate(opts->binaries, stack, sample, step->frame),
-                                     push(frames, step->inside))
-                  : profile_add_marker(profile,
-                                       step->frame == STEP_UNKNOWN ? MARKER_UNKNOWN_NATIVE
-                                                                   : MARKER_FRAME_POINTERS,
-                                       push(frames, step->inside));
+    for (size_t i = 0; i < weave.count && !err; i++) {
+        uint32_t *id = push(frames, weave.steps[i].inside);
+        int32_t at = weave.steps[i].frame;
+
+        if (at >= 0)
+            err = find_native_frame(profile, known, places[at], stack->frames[at].binary, id);
+        else
+            err = profile_add_marker(
+                profile, at == STEP_UNKNOWN ? MARKER_UNKNOWN_NATIVE : MARKER_FRAME_POINTERS, id);
+    }
     return err;
 }
 
 int lower_name(const struct lower_opts *opts, const struct catalog *catalog,
-               const struct sample_record *sample, struct profile *profile,
+               const struct sample_record *sample, struct profile *profile, struct table *known,
                struct lower_frames *frames)
 {
     const struct kernel_record *kernel =
@@ -172,7 +190,8 @@ int lower_name(const struct lower_opts *opts, const struct catalog *catalog,
     frames->outcome = (struct lower_outcome){0};
     if (opts->unwinder && kernel)
         err = name_kernel(opts->unwinder, kernel, sample->reason != REASON_NONE, profile, frames);
-    return err || !opts->binaries ? err : name_native(opts, catalog, sample, profile, frames);
+    return err || !opts->binaries ? err
+                                  : name_native(opts, catalog, sample, profile, known, frames);
 }
 
 void lower_count(const struct lower_opts *opts, struct lower_outcome outcome, struct stats *stats)

@@ -35,7 +35,8 @@ struct lower_frames {
     struct lower_outcome outcome;
 };
 
+/* `known` is a table of uint32_t that saves naming a frame again. It goes with the profile. */
 int lower_name(const struct lower_opts *opts, const struct catalog *catalog,
-               const struct sample_record *sample, struct profile *profile,
+               const struct sample_record *sample, struct profile *profile, struct table *known,
                struct lower_frames *frames);
 void lower_count(const struct lower_opts *opts, struct lower_outcome outcome, struct stats *stats);

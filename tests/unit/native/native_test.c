@@ -67,7 +67,8 @@ static void what_cannot_be_paired_is_dropped(void **state)
     /* The innermost call may or may not have a frame. */
     assert_woven("iEbEc", 3, NATIVE_BROKEN, "?PPP");
     /* The frame pointer may have led past a call of the loop. */
-    assert_woven("pEbEc", 3, NATIVE_BROKEN, "p~?PPP");
+    assert_woven("pbEc", 3, NATIVE_BROKEN, "p~?PPP");
+    assert_woven("pbEcEdEs", 2, NATIVE_COMPLETE, "p~?PP");
 }
 
 static union rule rule_at(const char *code, size_t size, uint32_t offset)
