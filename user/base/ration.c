@@ -40,11 +40,3 @@ bool ration_is_spent(const struct ration *ration, uint64_t taker, uint64_t now_n
             return true;
     return false;
 }
-
-bool ration_is_spent_by_any(const struct ration *ration, uint64_t now_ns)
-{
-    for (size_t i = 0; i < RATION_TAKERS; i++)
-        if (is_over(ration, &ration->debts[i], now_ns))
-            return true;
-    return false;
-}

@@ -21,5 +21,3 @@ struct ration {
 
 void ration_take(struct ration *ration, uint64_t taker, uint64_t amount, uint64_t now_ns);
 bool ration_is_spent(const struct ration *ration, uint64_t taker, uint64_t now_ns);
-/* For callers to whom it costs something to learn who the taker is. */
-bool ration_is_spent_by_any(const struct ration *ration, uint64_t now_ns);

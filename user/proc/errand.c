@@ -12,6 +12,7 @@
 
 /* A scout on a slow disk is left to finish, so that the next finds the file in memory. */
 #define KILL_AFTER_NS (10 * NS_PER_SECOND)
+#define OWNER_FRESH_NS NS_PER_SECOND
 
 enum {
     MOST_STUCK = 64,
@@ -35,6 +36,9 @@ static struct {
     size_t stuck_count;
     struct ration target_waits;
     struct ration owner_waits;
+    pid_t last_target;
+    uint64_t last_owner;
+    uint64_t last_owner_ns;
 } errands = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .target_waits = {.burst = NS_PER_SECOND / 2, .per_second = NS_PER_SECOND / 10},
@@ -53,23 +57,30 @@ static void collect_stuck(uint64_t now_ns)
     }
 }
 
-static bool is_refused(pid_t target, uint64_t now_ns)
+/* Asked before an errand, and kept for those that follow: a target can end while it holds us up. */
+static uint64_t find_owner(pid_t target, uint64_t now_ns)
+{
+    uint64_t known = target == errands.last_target ? errands.last_owner : 0;
+
+    if (!known || now_ns - errands.last_owner_ns > OWNER_FRESH_NS) {
+        errands.last_target = target;
+        errands.last_owner = owner_of(target) ?: known;
+        errands.last_owner_ns = now_ns;
+    }
+    return errands.last_owner;
+}
+
+static bool is_refused(pid_t target, uint64_t owner, uint64_t now_ns)
 {
     size_t owners_stuck = 0;
-    uint64_t owner;
 
-    for (size_t i = 0; i < errands.stuck_count; i++)
+    for (size_t i = 0; i < errands.stuck_count; i++) {
         if (errands.stuck[i].target == target)
             return true;
-    if (ration_is_spent(&errands.target_waits, target, now_ns))
-        return true;
-    if (errands.stuck_count < MOST_STUCK_AN_OWNER &&
-        !ration_is_spent_by_any(&errands.owner_waits, now_ns))
-        return false;
-    owner = owner_of(target);
-    for (size_t i = 0; i < errands.stuck_count; i++)
         owners_stuck += errands.stuck[i].owner == owner;
+    }
     return owners_stuck >= MOST_STUCK_AN_OWNER ||
+           ration_is_spent(&errands.target_waits, target, now_ns) ||
            ration_is_spent(&errands.owner_waits, owner, now_ns);
 }
 
@@ -79,9 +90,9 @@ static pid_t stop_scout(void)
     return scout_stop(&errands.scout);
 }
 
-static ssize_t send_scout(pid_t target, const struct scout_call *call)
+static ssize_t send_scout(pid_t target, uint64_t owner, const struct scout_call *call)
 {
-    uint64_t start_ns, now_ns, owner;
+    uint64_t start_ns, now_ns;
     ssize_t result;
 
     if (!errands.scout.pid && (errands.stuck_count == MOST_STUCK || scout_start(&errands.scout)))
@@ -91,7 +102,6 @@ static ssize_t send_scout(pid_t target, const struct scout_call *call)
     if (!errands.scout.slept)
         return result;
     now_ns = clock_monotonic_ns();
-    owner = owner_of(target);
     ration_take(&errands.target_waits, target, now_ns - start_ns, now_ns);
     ration_take(&errands.owner_waits, owner, now_ns - start_ns, now_ns);
     if (result == -ETIMEDOUT || result == -ECHILD)
@@ -102,7 +112,7 @@ static ssize_t send_scout(pid_t target, const struct scout_call *call)
 
 static ssize_t run(pid_t target, const struct scout_call *call, bool may_refuse)
 {
-    uint64_t now_ns = clock_monotonic_ns();
+    uint64_t now_ns = clock_monotonic_ns(), owner;
     ssize_t result;
 
     /* A child of ours must not use our scout, and can afford to wait. */
@@ -111,7 +121,9 @@ static ssize_t run(pid_t target, const struct scout_call *call, bool may_refuse)
     pthread_mutex_lock(&errands.lock);
     errands.parent = errands.parent ?: getpid();
     collect_stuck(now_ns);
-    result = may_refuse && is_refused(target, now_ns) ? -EBUSY : send_scout(target, call);
+    owner = find_owner(target, now_ns);
+    result =
+        may_refuse && is_refused(target, owner, now_ns) ? -EBUSY : send_scout(target, owner, call);
     pthread_mutex_unlock(&errands.lock);
     return result;
 }

@@ -4,5 +4,5 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The same for the processes of one user in one cgroup. All that have ended share a value. */
+/* The same for the processes of one user in one cgroup. 0 for one that has ended. */
 uint64_t owner_of(pid_t pid);

@@ -16,7 +16,7 @@ static void a_ration_is_a_burst_and_then_a_rate(void **state)
 
     (void)state;
     ration_take(&ration, 1, 99, 0);
-    assert_false(ration_is_spent_by_any(&ration, 0));
+    assert_false(ration_is_spent(&ration, 1, 0));
     ration_take(&ration, 1, 21, 0);
     assert_true(ration_is_spent(&ration, 1, 2 * NS_PER_SECOND));
     assert_false(ration_is_spent(&ration, 2, 0));

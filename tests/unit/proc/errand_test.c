@@ -1,0 +1,67 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "proc/errand.h"
+
+enum {
+    SCOUTS_AN_OWNER = 8
+};
+
+static pid_t start_target(void)
+{
+    pid_t pid = fork();
+
+    if (!pid) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        pause();
+        _exit(0);
+    }
+    assert_true(pid > 0);
+    return pid;
+}
+
+static ssize_t end_target_and_stall(const struct scout_call *call)
+{
+    kill(*(const pid_t *)call->question, SIGKILL);
+    return pause();
+}
+
+static void an_owner_pays_for_targets_that_end_while_we_wait(void **state)
+{
+    ssize_t result = 0;
+
+    (void)state;
+    /* So that they leave no zombie, which would still name its owner. */
+    signal(SIGCHLD, SIG_IGN);
+    for (int tries = 0; tries <= SCOUTS_AN_OWNER && result != -EBUSY; tries++) {
+        pid_t target = start_target();
+
+        result = errand_run(target, &(struct scout_call){.run = end_target_and_stall,
+                                                         .question = &target,
+                                                         .question_size = sizeof(target)});
+        if (result == -EBUSY)
+            kill(target, SIGKILL);
+        else
+            assert_int_equal(result, -ETIMEDOUT);
+    }
+    errand_finish();
+    assert_int_equal(result, -EBUSY);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_owner_pays_for_targets_that_end_while_we_wait),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
