@@ -241,3 +241,11 @@ def test_every_thread_gives_up_what_it_does_not_need(lab, spinner):
         status = dict(re.findall(r"(\w+):\t(\w+)", (thread / "status").read_text()))
         assert int(status["CapPrm"], 16) == sum(1 << number for number in needed)
         assert status["NoNewPrivs"] == "1"
+
+
+def test_a_user_with_ambient_capabilities_still_gets_native_frames(lab, spinner):
+    """Binaries are read by a fresh program, which has only what an exec passes on."""
+    granted = "-all,+sys_admin,+sys_ptrace,+dac_read_search,+dac_override"
+    nobody = ["setpriv", "--reuid=65534", f"--inh-caps={granted}", f"--ambient-caps={granted}"]
+    stats = lab.attach(spinner, "--native", under=nobody).stats
+    assert stats["native_files_read"] > 1, "only the vDSO was read"

@@ -45,11 +45,16 @@ bool privileges_include(unsigned capability)
 static void reduce_thread(int signal)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    const uint32_t low = (uint32_t)kept, high = (uint32_t)(kept >> 32);
-    const struct __user_cap_data_struct sets[2] = {{low, low, 0}, {high, high, 0}};
+    struct __user_cap_data_struct sets[2] = {0};
     int saved = errno;
 
     (void)signal;
+    syscall(SYS_capget, &header, sets);
+    for (int half = 0; half < 2; half++) {
+        sets[half].effective = sets[half].permitted = (uint32_t)(kept >> 32 * half);
+        /* Ambient ones go with these, and are all that a user's reader of binaries starts with. */
+        sets[half].inheritable &= sets[half].permitted;
+    }
     /* Without this, root would get everything back at an exec. */
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     syscall(SYS_capset, &header, sets);
