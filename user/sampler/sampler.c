@@ -292,13 +292,6 @@ void sampler_deselect_pid(struct sampler *sampler, pid_t pid)
     control(sampler)->selection_version++;
 }
 
-bool sampler_pid_is_selected(const struct sampler *sampler, pid_t pid)
-{
-    __u8 verdict;
-
-    return bpf_map_lookup_elem(bpf_map__fd(sampler->bpf->maps.selected_pids), &pid, &verdict) == 0;
-}
-
 bool sampler_has_selected_pids(const struct sampler *sampler)
 {
     pid_t pid;
