@@ -103,6 +103,19 @@ def test_an_interpreter_on_a_slow_file_system_is_found_when_it_answers(lab, any_
         assert_spinning(profiler.stop().of(target.pid))
 
 
+def test_a_sleeper_whose_files_were_slow_is_not_written_off(lab, any_python):
+    with StallingFile(lab, any_python.path, "open") as file:
+        program = "import time; print(flush=True); time.sleep(999)"
+        target = lab.start(file.path, "-c", program, env=environment(any_python))
+        file.switch("stalling")
+        options = "--mode", "wait", "--interval", "200ms", "--dir", "kept"
+        lab.profiler("agent", *options, stats=False).wait_until_sampling()
+        wait_for(lambda: len(list(lab.folder.glob("kept/*/*.gz"))) > 2, "a few windows")
+        file.switch("answering")
+        wait_for(lambda: b"<string>" in lab.run("convert", "kept").stdout, "the sleeper's stack")
+        assert target.poll() is None
+
+
 def test_a_python_that_maps_a_stalled_file_is_still_profiled(lab, any_python):
     program = "import mmap,runpy,sys;f=open(sys.argv.pop());m=mmap.mmap(f.fileno(),0,2,5);"
     program += "sys.argv.pop(0);runpy.run_path(sys.argv[0],run_name='__main__')"

@@ -7,11 +7,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/macros.h"
 #include "base/ration.h"
 #include "proc/owner.h"
 
 /* A scout on a slow disk is left to finish, so that the next finds the file in memory. */
 #define KILL_AFTER_NS (10 * NS_PER_SECOND)
+/* Any longer, and the scout was waiting for a CPU, which is not the target's doing. */
+#define MOST_CHARGED_NS (300 * NS_PER_MS)
 #define OWNER_FRESH_NS NS_PER_SECOND
 
 enum {
@@ -41,8 +44,8 @@ static struct {
     uint64_t last_owner_ns;
 } errands = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
-    .target_waits = {.burst = NS_PER_SECOND / 2, .per_second = NS_PER_SECOND / 10},
-    .owner_waits = {.burst = 3 * NS_PER_SECOND, .per_second = NS_PER_SECOND / 4},
+    .target_waits = {.burst = 2 * NS_PER_SECOND, .per_second = NS_PER_SECOND / 10},
+    .owner_waits = {.burst = 6 * NS_PER_SECOND, .per_second = NS_PER_SECOND / 4},
 };
 
 static void collect_stuck(uint64_t now_ns)
@@ -92,18 +95,21 @@ static pid_t stop_scout(void)
 
 static ssize_t send_scout(pid_t target, uint64_t owner, const struct scout_call *call)
 {
-    uint64_t start_ns, now_ns;
+    uint64_t start_ns, now_ns, cpu_ns, waited_ns;
     ssize_t result;
 
     if (!errands.scout.pid && (errands.stuck_count == MOST_STUCK || scout_start(&errands.scout)))
         return -EBUSY;
     start_ns = clock_monotonic_ns();
+    cpu_ns = errands.scout.cpu_ns;
     result = scout_ask(&errands.scout, call);
     if (!errands.scout.slept)
         return result;
     now_ns = clock_monotonic_ns();
-    ration_take(&errands.target_waits, target, now_ns - start_ns, now_ns);
-    ration_take(&errands.owner_waits, owner, now_ns - start_ns, now_ns);
+    waited_ns = now_ns - start_ns - MIN(now_ns - start_ns, errands.scout.cpu_ns - cpu_ns);
+    waited_ns = MIN(waited_ns, MOST_CHARGED_NS);
+    ration_take(&errands.target_waits, target, waited_ns, now_ns);
+    ration_take(&errands.owner_waits, owner, waited_ns, now_ns);
     if (result == -ETIMEDOUT || result == -ECHILD)
         errands.stuck[errands.stuck_count++] =
             (struct stuck_scout){stop_scout(), target, owner, now_ns};

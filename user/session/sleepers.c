@@ -13,6 +13,7 @@
 #include "session/rota.h"
 
 /* The threads that are left over are counted as lost. */
+#define LISTING_LIMIT_NS NS_PER_SECOND
 #define WALKING_LIMIT_NS (5 * NS_PER_SECOND)
 /* Meanwhile the ring fills, so walking and draining take turns. */
 #define TURN_NS (20 * NS_PER_MS)
@@ -118,19 +119,20 @@ static bool judge(struct sleepers *sleepers, const struct sleeper *sleeper, stru
 {
     const struct verdict *known = known_verdict(sleepers, sleeper);
     struct python_process found;
+    int err;
 
     if (known) {
         *verdict = *known;
         return true;
     }
     *verdict = (struct verdict){.executable_pages = sleeper->executable_pages};
-    discovery_inspect(sleepers->opts.discovery, (pid_t)sleeper->pid, &found);
+    err = discovery_inspect(sleepers->opts.discovery, (pid_t)sleeper->pid, &found);
     if (found.state == PYTHON_RUNNING) {
         verdict->layout = sampler_layout_id(sleepers->opts.sampler, &found.binary.layout);
         verdict->runtime = found.runtime;
         verdict->stock = found.stock;
     }
-    return found.state != PYTHON_NOT_STARTED;
+    return found.state != PYTHON_NOT_STARTED && err != -ETIMEDOUT && err != -EAGAIN;
 }
 
 /* As BPF sends them: for each hierarchy, the names from the innermost outwards. */
@@ -183,9 +185,11 @@ static void list_states(struct sleepers *sleepers, uint64_t runtime)
     uint64_t interp = remote_word(remote, runtime + layout->runtime_interpreters);
     uint64_t id = remote_word(remote, interp + layout->interp_id);
     uint64_t state = remote_word(remote, interp + layout->interp_threads);
+    uint64_t deadline_ns = clock_monotonic_ns() + LISTING_LIMIT_NS;
 
     table_free(&sleepers->states);
-    for (int count = 0; state && count < MOST_STATES; count++) {
+    for (int count = 0; state && count < MOST_STATES && clock_monotonic_ns() < deadline_ns;
+         count++) {
         uint64_t block = remote_word(remote, state + layout->thread_pthread) >> POINTER_BLOCK_SHIFT;
         struct thread_memo *memo = table_put(&sleepers->states, &block, sizeof(block));
 

@@ -14,7 +14,7 @@
 #define FIRST_LOOK_NS (100 * NS_PER_MS)
 /* `python app.py & pybpfprof -p $!` can get here before the exec does. */
 #define PYTHON_PATIENCE_NS (500 * NS_PER_MS)
-#define SLOW_FILES_PATIENCE_NS (5 * NS_PER_SECOND)
+#define SLOW_FILES_PATIENCE_NS (10 * NS_PER_SECOND)
 enum {
     MOST_FAMILY_PASSES = 8,
     RETRY_MICROSECONDS = 20000
