@@ -121,7 +121,12 @@ static PyObject *nap(PyObject *module, PyObject *milliseconds)
 }
 
 /* Machine code in anonymous memory, which keeps a frame pointer and calls its argument. */
-static PyObject *through_jit(PyObject *module, PyObject *unused)
+#ifdef __aarch64__
+/* There, a frame pointer does not give the caller's stack pointer, so the caller needs one too. */
+__attribute__((optimize("no-omit-frame-pointer")))
+#endif
+static PyObject *
+through_jit(PyObject *module, PyObject *unused)
 {
 #ifdef __aarch64__
     static const uint32_t code[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
