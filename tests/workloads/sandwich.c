@@ -8,6 +8,13 @@
 #define APART __attribute__((noinline, noclone))
 /* Work after each call keeps it from becoming a jump. */
 #define AND_THEN() (sink++)
+/* On arm64 a frame pointer does not give the caller's stack pointer, so the caller needs one too.
+ */
+#ifdef __aarch64__
+#define CALLS_WITHOUT_TABLE __attribute__((optimize("no-omit-frame-pointer")))
+#else
+#define CALLS_WITHOUT_TABLE
+#endif
 
 static volatile unsigned long sink;
 
@@ -80,7 +87,7 @@ static PyObject *in_handler(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static PyObject *read_clock(PyObject *module, PyObject *unused)
+CALLS_WITHOUT_TABLE static PyObject *read_clock(PyObject *module, PyObject *unused)
 {
     struct timespec now;
 
@@ -121,12 +128,7 @@ static PyObject *nap(PyObject *module, PyObject *milliseconds)
 }
 
 /* Machine code in anonymous memory, which keeps a frame pointer and calls its argument. */
-#ifdef __aarch64__
-/* There, a frame pointer does not give the caller's stack pointer, so the caller needs one too. */
-__attribute__((optimize("no-omit-frame-pointer")))
-#endif
-static PyObject *
-through_jit(PyObject *module, PyObject *unused)
+CALLS_WITHOUT_TABLE static PyObject *through_jit(PyObject *module, PyObject *unused)
 {
 #ifdef __aarch64__
     static const uint32_t code[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
