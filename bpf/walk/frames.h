@@ -172,8 +172,13 @@ INLINE bool entry_flag_fits(struct walk *walk, const __u8 *frame, __u64 previous
 
     cursor->after_entry = FRAME_FIELD(__u8, walk, frame, frame_is_entry);
     if (WANTS_ENTRIES(walk) && cursor->after_entry) {
-        note_entry(walk, cursor->cframe, walk->stack.depth + 1);
-        cursor->cframe = target_word(walk, cursor->cframe + walk->layout.cframe_previous);
+        __u64 outer = target_word(walk, cursor->cframe + walk->layout.cframe_previous);
+
+        /* A generator that throw() only passes through has the flag from its last run. */
+        if (previous == target_word(walk, outer + walk->layout.cframe_frame)) {
+            note_entry(walk, cursor->cframe, walk->stack.depth + 1);
+            cursor->cframe = outer;
+        }
     }
     if (!cursor->after_entry || cursor->checked_entry)
         return true;

@@ -66,6 +66,14 @@ def test_signals_stubs_the_vdso_system_calls_and_threads_without_python(lab):
     assert result.stats["native_walks_broken"] <= 0.02 * result.stats["samples_kept"]
 
 
+@pytest.mark.parametrize("version", ["3.11", "3.12"])
+def test_a_throw_through_generators_moves_no_native_frame(lab, version):
+    """throw() puts the generators that delegate on the stack, but no C frame runs them."""
+    result = record(lab, start_layers(lab, python(version), "spin", "+throw"), "--native")
+    thrown = (*SPINNING[:4], "throw", "delegate", "catch", *SPINNING[4:])
+    assert counts(result.stacks, is_ours).most_common(1)[0][0] == thrown
+
+
 @pytest.mark.parametrize("version", ["3.8", "3.11", "3.15"])
 def test_all_keeps_the_interpreter(lab, version):
     result = record(lab, start_layers(lab, python(version), "spin"), "--native=all")
@@ -171,8 +179,9 @@ def test_numpy_and_pandas(lab):
 
 def test_a_command_from_its_start(lab):
     interpreter = python("3.12")
-    command = "timeout", "--preserve-status", 1.5, interpreter, "-B", WORKLOADS / "layers.py"
-    script = '"$@" > /dev/null; true'
+    command = interpreter, "-B", WORKLOADS / "layers.py"
+    # By CPU time, so that a busy machine does not end it before its files are read.
+    script = 'ulimit -t 2; exec > /dev/null 2>&1; "$@"; true'
     arguments = "sh", "-c", script, "-", *command, extension(interpreter), "spin"
     assert counts(lab.launch(*arguments, arguments=["--native"]).stacks)[SPINNING]
 

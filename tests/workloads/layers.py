@@ -25,9 +25,28 @@ def callback():
     innermost()
 
 
+def catch():
+    try:
+        yield
+    except KeyError:
+        callback()
+        yield
+
+
+def delegate():
+    yield from catch()
+
+
+def throw():
+    generator = delegate()
+    next(generator)
+    generator.throw(KeyError())
+
+
 def outer():
+    function = throw if "+throw" in sys.argv else callback
     while True:
-        sandwich.call_back(callback)
+        sandwich.call_back(function)
 
 
 if "+worker" in sys.argv:

@@ -34,9 +34,12 @@ static void place_by_count(struct weave_input *input)
         may_skip |= input->frames[i].by_pointer;
     }
     spare = whole && !called_out && evals == input->python_depth + 1;
-    /* Unless the counts agree, they pair off only from the inside, and only if none is missing. */
+    /*
+     * Unless the counts agree, they pair off only from the inside, and only if none is missing.
+     * With too few calls, any Python frame may be one that throw() pushed without a call.
+     */
     if (!(whole && evals - spare == input->python_depth) &&
-        !(called_out && !may_skip && (!whole || evals > input->python_depth)))
+        !(called_out && !may_skip && evals >= input->python_depth))
         return;
     for (size_t i = 0; i < input->depth && placed < input->python_depth + spare; i++)
         if (input->frames[i].is_eval)
@@ -106,7 +109,9 @@ void weave_stacks(struct weave_input *input, struct weave *weave)
         if (input->keep_plumbing ||
             !(is_plumbing(frame) || (inside && frame->role == ROLE_INTERPRETER)))
             add_step(weave, frame->is_unknown ? STEP_UNKNOWN : (int32_t)i, inside);
-        if (frame->by_pointer && i + 1 < input->depth && !frame[1].by_pointer)
+        /* The last frame's own pointer led nowhere. */
+        if (frame->by_pointer && i + 1 < input->depth &&
+            (!frame[1].by_pointer || i + 2 == input->depth))
             add_step(weave, STEP_POINTERS, inside);
     }
     if (weave->is_cut || input->end != NATIVE_COMPLETE)

@@ -55,7 +55,7 @@ static void calls_of_the_loop_pair_off_with_python_frames(void **state)
     assert_woven("aiEibEis", 2, NATIVE_COMPLETE, "aPbP");
     /* The innermost call has yet to push its frame. */
     assert_woven("EiaEibEis", 2, NATIVE_COMPLETE, "aPbP");
-    assert_woven("aEbEc", 3, NATIVE_BROKEN, "aPbPc?P");
+    assert_woven("aEbEc", 2, NATIVE_BROKEN, "aPbPc?");
     assert_woven("pEbEis", 2, NATIVE_COMPLETE, "p~PbP");
 }
 
@@ -64,11 +64,21 @@ static void what_cannot_be_paired_is_dropped(void **state)
     (void)state;
     /* An extension pushed a Python frame of its own. */
     assert_woven("aEbEis", 3, NATIVE_COMPLETE, "a?PPP");
+    /* So may throw() have, and a walk that ends early cannot tell. */
+    assert_woven("aEiEbEc", 4, NATIVE_BROKEN, "a?PPPP");
     /* The innermost call may or may not have a frame. */
     assert_woven("iEbEc", 3, NATIVE_BROKEN, "?PPP");
     /* The frame pointer may have led past a call of the loop. */
     assert_woven("pbEc", 3, NATIVE_BROKEN, "p~?PPP");
     assert_woven("pbEcEdEs", 2, NATIVE_COMPLETE, "p~?PP");
+}
+
+static void frame_pointers_are_marked_where_the_walk_ends_in_them(void **state)
+{
+    (void)state;
+    assert_woven("p", 0, NATIVE_BROKEN, "p?");
+    assert_woven("pp", 0, NATIVE_BROKEN, "p~p?");
+    assert_woven("ppa", 0, NATIVE_BROKEN, "pp~a?");
 }
 
 static union rule rule_at(const char *code, size_t size, uint32_t offset)
@@ -161,6 +171,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_of_the_loop_pair_off_with_python_frames),
         cmocka_unit_test(what_cannot_be_paired_is_dropped),
+        cmocka_unit_test(frame_pointers_are_marked_where_the_walk_ends_in_them),
         cmocka_unit_test(assembly_with_a_realigned_stack),
         cmocka_unit_test(assembly_of_any_other_form_gets_no_rule),
         cmocka_unit_test(a_readers_answer_is_not_trusted),
