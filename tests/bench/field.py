@@ -125,3 +125,5 @@ def verdict(met):
 def begin():
     """In a pid namespace of its own, where -a finds only what the benchmark starts."""
     isolation.enter()
+    # A shell starts background jobs with it ignored, and Tachyon could then not be stopped.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
