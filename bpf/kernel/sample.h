@@ -13,6 +13,8 @@ enum {
     USUAL_DEPTH = 48,
     SECOND_SHIFT = 30,
     LONGEST_REST_NS = 1000 * 1000,
+    /* Rest that was not needed counts for this long, so one slow sample costs no other. */
+    SAVED_REST_NS = 4 * 1000 * 1000,
 };
 
 #define TOUCH(value) ((void)*(const volatile typeof(value) *)&(value))
@@ -188,8 +190,9 @@ INLINE void sample_within_budget(struct walk *walk, struct process *process)
     walk->greedy = false;
     spent = bpf_ktime_get_ns() - walk->target.now_ns;
     walk->counters[COUNT_KERNEL_NS] += spent;
-    walk->rest_until_ns =
-        walk->target.now_ns + spent + (spent < LONGEST_REST_NS ? spent : LONGEST_REST_NS);
+    if (walk->rest_until_ns < walk->target.now_ns - SAVED_REST_NS)
+        walk->rest_until_ns = walk->target.now_ns - SAVED_REST_NS;
+    walk->rest_until_ns += spent + (spent < LONGEST_REST_NS ? spent : LONGEST_REST_NS);
 }
 
 /* Returns whether the process is sure not to be a target, or not Python. */

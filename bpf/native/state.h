@@ -22,6 +22,7 @@ enum native_end {
 enum {
     /* Its caller was found by the frame pointer, so there may be others between them. */
     NATIVE_BY_POINTER = 1 << 0,
+    NATIVE_INFERRED = 1 << 1, /* by a rule that is likely, and not proved */
 };
 
 struct native_frame {

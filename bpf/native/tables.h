@@ -45,7 +45,7 @@ enum saved {
 };
 
 enum {
-    CFA_OFFSET_BITS = 22,
+    CFA_OFFSET_BITS = 21,
     SLOT_BITS = 15,
 };
 
@@ -55,6 +55,7 @@ union rule {
         __u64 kind : 3;
         __u64 base_register : 5;
         __s64 base_offset : CFA_OFFSET_BITS;
+        __u64 inferred : 1; /* from the code itself, which has no table */
         __u64 fp_saved : 2;
         __s64 fp_slot : SLOT_BITS; /* slots are in words */
         __u64 return_saved : 2;

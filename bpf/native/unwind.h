@@ -91,6 +91,7 @@ STEP int frame_find_base(struct unwinding *state, struct native_frame *frame)
                                    .return_slot = -1};
     }
     rule = state->rule;
+    frame->flags |= rule.inferred * NATIVE_INFERRED;
     if (rule.base_register == REGISTER_FP)
         base = state->fp;
     else if (rule.base_register != REGISTER_SP)
@@ -192,7 +193,7 @@ INLINE long unwind_step(struct unwinding *state, struct task_struct *blocked, __
     }
     state->stack.id =
         hash_mix(state->stack.id, hash_pair((__u64)frame->binary << 32 | frame->offset,
-                                            2 * frame->python_depth + frame->flags));
+                                            4 * frame->python_depth + frame->flags));
     return stop_if(!goes_on);
 }
 

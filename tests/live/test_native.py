@@ -175,6 +175,9 @@ def test_numpy_and_pandas(lab):
     paths = {frame.path for stack in result.stacks for frame in stack.frames}
     for library in "openblas", "_multiarray_umath", "hashtable":
         assert any(library in path for path in paths), library
+    # OpenBLAS's kernels have no tables, so what is found beyond them must be marked.
+    marked = [stack for stack in result.stacks if "[inferred]" in stack.names]
+    assert sum(stack.count for stack in marked) == stats["native_walks_inferred"] > 0
 
 
 def test_a_command_from_its_start(lab):

@@ -206,7 +206,7 @@ static void add_assembly(struct native_source *source, struct buffer *ranges)
 {
     const struct extent *named = (const void *)source->named.data;
     size_t count = ENTRY_CFA_OFFSET ? source->named.size / sizeof(*named) : 0; /* x86-64 only */
-    size_t described = source->extents.size / sizeof(*named);
+    size_t described = source->extents.size / sizeof(*named), first = ranges->size;
 
     if (!count)
         return;
@@ -223,6 +223,8 @@ static void add_assembly(struct native_source *source, struct buffer *ranges)
             prologue_compile(code, named[i].size, named[i].start, ranges);
         free(code);
     }
+    for (size_t at = first; at < ranges->size; at += sizeof(struct range))
+        ((struct range *)(ranges->data + at))->rule.inferred = true;
 }
 
 static int by_start(const void *left, const void *right)

@@ -113,6 +113,8 @@ void weave_stacks(struct weave_input *input, struct weave *weave)
         if (frame->by_pointer && i + 1 < input->depth &&
             (!frame[1].by_pointer || i + 2 == input->depth))
             add_step(weave, STEP_POINTERS, inside);
+        else if (frame->inferred && i + 1 < input->depth)
+            add_step(weave, STEP_INFERRED, inside);
     }
     if (weave->is_cut || input->end != NATIVE_COMPLETE)
         add_step(weave, STEP_UNKNOWN, inside);

@@ -14,6 +14,7 @@ struct weave_frame {
     bool is_eval;
     bool is_unknown; /* it is in no file that we know */
     bool by_pointer;
+    bool inferred;
 };
 
 struct weave_input {
@@ -29,6 +30,7 @@ struct weave_input {
 enum {
     STEP_UNKNOWN = -1,  /* native frames that could not be found or named */
     STEP_POINTERS = -2, /* those inside it were found by frame pointers */
+    STEP_INFERRED = -3, /* the one inside it was left by a rule inferred from its code */
     MAX_WEAVE_STEPS = 2 * MAX_NATIVE_DEPTH + 1,
 };
 

@@ -8,6 +8,7 @@
 #define KERNEL_PATH "[kernel]"
 #define MARKER_UNKNOWN_NATIVE "[unknown-native]"
 #define MARKER_FRAME_POINTERS "[frame-pointers]"
+#define MARKER_INFERRED "[inferred]"
 
 static int add_text(struct profile *profile, const char *text, uint32_t *id)
 {
@@ -158,7 +159,9 @@ static int name_native(const struct lower_opts *opts, const struct catalog *cata
             .is_eval = place.symbol && (place.symbol->flags & SYMBOL_EVAL),
             .is_unknown = !place.file,
             .by_pointer = stack->frames[i].flags & NATIVE_BY_POINTER,
+            .inferred = stack->frames[i].flags & NATIVE_INFERRED,
         };
+        frames->outcome.inferred |= walked[i].inferred && i + 1 < stack->depth;
         frames->outcome.by_pointer |= walked[i].by_pointer && i + 1 < stack->depth;
     }
     describe_python(catalog, sample, &input);
@@ -172,8 +175,11 @@ static int name_native(const struct lower_opts *opts, const struct catalog *cata
         if (at >= 0)
             err = find_native_frame(profile, known, places[at], stack->frames[at].binary, id);
         else
-            err = profile_add_marker(
-                profile, at == STEP_UNKNOWN ? MARKER_UNKNOWN_NATIVE : MARKER_FRAME_POINTERS, id);
+            err = profile_add_marker(profile,
+                                     at == STEP_UNKNOWN    ? MARKER_UNKNOWN_NATIVE
+                                     : at == STEP_POINTERS ? MARKER_FRAME_POINTERS
+                                                           : MARKER_INFERRED,
+                                     id);
     }
     return err;
 }
@@ -205,5 +211,6 @@ void lower_count(const struct lower_opts *opts, struct lower_outcome outcome, st
         return;
     stats->values[ends[outcome.end]]++;
     stats->values[STAT_NATIVE_BY_POINTER] += outcome.by_pointer;
+    stats->values[STAT_NATIVE_INFERRED] += outcome.inferred;
     stats->values[STAT_NATIVE_CUT] += outcome.is_cut;
 }

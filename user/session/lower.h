@@ -23,6 +23,7 @@ struct lower_opts {
 struct lower_outcome {
     uint8_t end; /* enum native_end */
     bool by_pointer;
+    bool inferred;
     bool is_cut;
 };
 

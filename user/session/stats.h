@@ -33,6 +33,7 @@
     X(NATIVE_UNREAD, "native_walks_file_unread")       \
     X(NATIVE_BROKEN, "native_walks_broken")            \
     X(NATIVE_TOO_DEEP, "native_walks_too_deep")        \
+    X(NATIVE_INFERRED, "native_walks_inferred")        \
     X(NATIVE_BY_POINTER, "native_walks_by_pointer")    \
     X(NATIVE_CUT, "native_walks_not_merged")           \
     X(NATIVE_READ, "native_files_read")                \
