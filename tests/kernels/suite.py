@@ -49,7 +49,8 @@ def test_guests(versions, arches, arguments):
     for arch in map(images.ARCHITECTURES.get, arches):
         if not arch.native:
             images.cross_build(arch)
-        subset = ["-m", "kernels or guest_only", f"--pythons={GUEST_PYTHONS[arch.name]}"]
+        pythons = os.environ.get("PYTHONS") or GUEST_PYTHONS[arch.name]
+        subset = ["-m", "kernels or guest_only", f"--pythons={pythons}"]
         command = [*PYTEST, *(arguments or [*subset, "tests/live"])]
         for version in versions:
             print(f"== Linux {version} on {arch.name}", flush=True)
