@@ -22,6 +22,8 @@ function end_option(    words, count, i, flags, shown) {
     count = split(tag, words, /,? /)
     shown = tag
     for (i = 1; i <= count; i++) {
+        # An optional value, as in --native[=all], is left to the man page.
+        sub(/\[=.*/, "", words[i])
         if (words[i] ~ /^--?[A-Za-z]/)
             flags = flags (flags ? " " : "") words[i]
         if (words[i] !~ /^-/ || i == count) {
