@@ -16,11 +16,13 @@ from support.tools import tool
 
 from . import images
 
-# The third CPU starts offline, for tests to plug in.
+# `init` starts the second CPU. The third stays offline, for tests to plug in.
 MACHINE = "-accel tcg -smp 3 -m 3G -nodefaults -display none -no-reboot".split()
-KERNEL_OPTIONS = "pybpfprof.guest=1 maxcpus=2 loglevel=1 panic=-1 mitigations=off tsc=reliable"
+KERNEL_OPTIONS = "pybpfprof.guest=1 maxcpus=1 loglevel=1 panic=-1 mitigations=off tsc=reliable"
 # On a busy host the timer test at boot sees too few ticks, and panics.
 KERNEL_OPTIONS += " no_timer_check"
+# The panic prints where each CPU was, and ends a run that would only time out.
+KERNEL_OPTIONS += " softlockup_panic=1 panic_print=0x40"
 KERNEL_TROUBLE = re.compile(r"BUG:|WARNING: CPU|Oops|Unable to handle kernel|blocked for more than")
 JOB = """
 cd {root}
