@@ -206,8 +206,11 @@ def litter(seconds):
 
 
 def allocate(seconds):
+    """Only the collector can free a cycle, which gives it a large share on every version."""
     for _ in until(seconds, time.thread_time):
-        [[] for _ in range(100000)]
+        for _ in range(100000):
+            cycle = []
+            cycle.append(cycle)
 
 
 def garbage():
