@@ -1,6 +1,7 @@
 """--native and --kernel: the frames below Python, in their place among Python's own."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -47,8 +48,8 @@ def test_the_exact_mixed_stack(lab, each_python):
 
 
 @pytest.mark.kernels
-def test_signals_stubs_the_vdso_system_calls_and_threads_without_python(lab):
-    work = "in_handler", "through_stub", "read_clock", "read_zeros", "through_jit", "+worker"
+def test_signals_the_vdso_system_calls_and_threads_without_python(lab):
+    work = "in_handler", "read_clock", "read_zeros", "through_jit", "+worker"
     target = start_layers(lab, python("3.12"), *work)
     result = record(lab, target, "--native", "--kernel", "--mode", "wall", seconds=4 * CPU_SECONDS)
     running = [stack for stack in result.stacks if stack.leaf.name != "[runqueue]"]
@@ -56,14 +57,26 @@ def test_signals_stubs_the_vdso_system_calls_and_threads_without_python(lab):
     assert ours[(*CALLERS, "in_handler", "handle", "spin_leaf")]
     assert ours[(*CALLERS, "through_jit", UNKNOWN, "spin_leaf")]
     assert ours["[no-python]", "work", "spin_leaf"]
-    stubs = [names for names in ours if names[:-1] == (*CALLERS, "through_stub")]
-    assert any(names[-1].startswith("sandwich.so+0x") for names in stubs), stubs
     clocks = [stack for stack in running if "[vdso]" in (frame.path for frame in stack.frames)]
     assert any(stack.names[:7] == (*CALLERS, "read_clock") for stack in clocks), clocks
     zeros = with_name(running, "read_zero")
     assert any(stack.names[:8] == (*CALLERS, "read_zeros", "read") for stack in zeros), zeros
     assert all(stack.frames[stack.names.index("read_zero")].path == "[kernel]" for stack in zeros)
     assert result.stats["native_walks_broken"] <= 0.02 * result.stats["samples_kept"]
+
+
+@pytest.mark.kernels
+def test_a_plt_stub_has_its_caller_and_no_borrowed_name(lab, any_python):
+    def address(option, pattern):
+        listing = subprocess.check_output([tool("objdump"), option, extension(any_python)])
+        return int(re.search(pattern, listing)[1], 16)
+
+    stub = address("-d", rb"(\w+) <sandwich_nothing@plt>:")
+    slot = address("-R", rb"(\w+) \w+_JUMP_SLOT +sandwich_nothing")
+    result = record(lab, start_layers(lab, any_python, f"stay_in_stub:{stub}:{slot}"), "--native")
+    stubs = [stack for stack in result.stacks if stack.leaf.name.startswith("sandwich.so+0x")]
+    assert {stack.names[:-1] for stack in stubs} == {(*CALLERS, "stay_in_stub")}
+    assert total(stubs) >= 0.9 * result.stats["samples_kept"] > 50
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.12"])
@@ -120,7 +133,7 @@ def test_an_interpreter_in_a_library(lab):
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize("work", ["nap", "nap_long"])
+@pytest.mark.parametrize("work", ["nap", "nap:10000000"])
 def test_waits(lab, work):
     """BPF walks a short wait as it ends. User space has one that never ends walked."""
     target = start_layers(lab, python("3.12"), work)

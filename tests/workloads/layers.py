@@ -1,4 +1,4 @@
-"""Python, C, Python, C. The arguments are the extension's path, then what to do innermost."""
+"""Python, C, Python, C: layers.py EXTENSION [FUNCTION[:NUMBER...] | +OPTION]..."""
 
 import importlib.util
 import os
@@ -8,11 +8,10 @@ import threading
 spec = importlib.util.spec_from_file_location("sandwich", sys.argv[1])
 sandwich = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sandwich)
-ARGUMENTS = {"read_zeros": [os.open("/dev/zero", os.O_RDONLY)], "nap": [2], "nap_long": [10**7]}
+ARGUMENTS = {"read_zeros": [os.open("/dev/zero", os.O_RDONLY)], "nap": [2]}
 WORK = [
-    (getattr(sandwich, name.replace("_long", "")), ARGUMENTS.get(name, []))
-    for name in sys.argv[2:]
-    if not name.startswith("+")
+    (getattr(sandwich, name), [*map(int, numbers)] or ARGUMENTS.get(name, []))
+    for name, *numbers in (word.split(":") for word in sys.argv[2:] if not word.startswith("+"))
 ]
 
 

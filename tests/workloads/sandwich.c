@@ -1,5 +1,6 @@
 /* An extension module to be built without frame pointers. */
 #include <Python.h>
+#include <dlfcn.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -102,10 +103,19 @@ APART void sandwich_nothing(void)
     __asm__ volatile("");
 }
 
-static PyObject *through_stub(PyObject *module, PyObject *unused)
+/* A tick seldom lands in a stub, so this points the stub's slot at the stub, and never returns. */
+static PyObject *stay_in_stub(PyObject *module, PyObject *offsets)
 {
-    for (int i = 0; i < 100000; i++)
-        sandwich_nothing();
+    size_t stub, slot, page = getpagesize();
+    Dl_info library;
+    char *base;
+
+    if (!PyArg_ParseTuple(offsets, "kk", &stub, &slot) || !dladdr(spin_leaf, &library))
+        return NULL;
+    base = library.dli_fbase;
+    mprotect(base + slot / page * page, page, PROT_READ | PROT_WRITE);
+    *(char *volatile *)(base + slot) = base + stub;
+    sandwich_nothing();
     Py_RETURN_NONE;
 }
 
@@ -153,7 +163,7 @@ static PyMethodDef methods[] = {
     {"start_worker", start_worker, METH_NOARGS},
     {"in_handler", in_handler, METH_NOARGS},
     {"read_clock", read_clock, METH_NOARGS},
-    {"through_stub", through_stub, METH_NOARGS},
+    {"stay_in_stub", stay_in_stub, METH_VARARGS},
     {"read_zeros", read_zeros, METH_O},
     {"nap", nap, METH_O},
     {"through_jit", through_jit, METH_NOARGS},
