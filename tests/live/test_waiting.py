@@ -44,10 +44,10 @@ class Run:
     def blocked(self, function):
         """By the workload's own clocks."""
         clocks = self.truth[function]
-        return clocks["wall"] - clocks["cpu"] - clocks["runqueue"]
+        return clocks["wall"] - clocks["on_cpu"] - clocks["runqueue"]
 
     def off_cpu(self, function):
-        return self.truth[function]["wall"] - self.truth[function]["cpu"]
+        return self.truth[function]["wall"] - self.truth[function]["on_cpu"]
 
     def margin(self, thread=None):
         """Five points of one thread's time: that in the function `thread`, or in all of them."""

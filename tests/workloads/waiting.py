@@ -11,24 +11,49 @@ import gc
 import json
 import os
 import socket
+import struct
 import sys
 import threading
 import time
 
+PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
+with open("/proc/cmdline") as options:
+    EMULATED = "pybpfprof.guest=1" in options.read()
+
 truth = collections.defaultdict(collections.Counter)
 looks = {"first": 0, "second": 0}
 finished = []
+own = threading.local()
 libc = ctypes.PyDLL(None)
+
+
+def time_on_cpu():
+    """By perf's task clock, which runs from switch to switch.
+
+    thread_time() stops while a hypervisor has the CPU, and starts a microsecond or so early.
+    """
+    # Opening one patches the scheduler's code, which can hang an emulator.
+    if EMULATED:
+        return time.thread_time()
+    if not hasattr(own, "task_clock"):
+        software, size, task_clock = 1, 64, 1
+        event = struct.pack("IIQ48x", software, size, task_clock)
+        own.task_clock = libc.syscall(PERF_EVENT_OPEN, event, 0, -1, -1, 0)
+    nanoseconds = ctypes.c_uint64()
+    assert libc.read(own.task_clock, ctypes.byref(nanoseconds), 8) == 8
+    return nanoseconds.value / 1e9
 
 
 def clocks():
     """Keeps the GIL, or the wait to get it back would be in no measured function."""
+    on_cpu = time_on_cpu()
     text = ctypes.create_string_buffer(100)
     descriptor = libc.open(b"/proc/thread-self/schedstat", os.O_RDONLY)
     libc.read(descriptor, text, len(text) - 1)
     libc.close(descriptor)
     runqueue = int(text.value.split()[1]) / 1e9
-    return {"wall": time.monotonic(), "cpu": time.thread_time(), "runqueue": runqueue}
+    wall, cpu = time.monotonic(), time.thread_time()
+    return {"wall": wall, "cpu": cpu, "on_cpu": on_cpu, "runqueue": runqueue}
 
 
 def measured(function, *arguments):
