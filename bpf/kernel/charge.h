@@ -82,7 +82,7 @@ INLINE void charge_gil(struct walk *walk, struct process *process, const struct 
     else if (walk->holds_gil && walk->gil == process->gil)
         charge(walk,
                wake->task ? wake->gil_waited_ns
-                          : settings.period_ns * gil_queue_length(process->gil_queue),
+                          : walk->tick_weight_ns * gil_queue_length(process->gil_queue),
                REASON_GIL_HOLDER);
 }
 
@@ -105,8 +105,10 @@ STEP int charge_walk(struct walk *walk, struct process *process, struct thread *
     /* Its name can be read only while it lives. */
     walk->urgent = (settings.detail & DETAIL_THREAD) && result == WALK_OK && !thread->introduced;
     thread->introduced |= walk->urgent;
-    if (settings.mode == MODE_CPU || (settings.mode != MODE_GIL && !wake->task))
+    if (settings.mode == MODE_CPU)
         return charge(walk, settings.period_ns, REASON_NONE);
+    if (settings.mode != MODE_GIL && !wake->task)
+        return charge(walk, walk->tick_weight_ns, REASON_NONE);
     sight_gil(walk, &thread->memo);
     if (settings.mode == MODE_GIL) {
         charge_gil(walk, process, &thread->memo);

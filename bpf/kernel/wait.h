@@ -24,6 +24,7 @@ enum {
 
 struct wait_clock {
     __u64 since_ns; /* 0 on the CPU. Whoever swaps it out is the one to charge the time. */
+    __u64 resumed_ns;
     __u64 phase_ns;
     __u64 thinned; /* towards the next sample that is taken, which is 1 << MOST_DOUBLINGS away */
     __u64 run_delay_ns;
@@ -244,6 +245,7 @@ INLINE void wait_end(void *context, struct task_struct *task, struct wait_clock 
     __u32 doublings;
     __u64 samples;
 
+    clock->resumed_ns = now_ns;
     if (!since_ns || (__s64)waited_ns <= 0)
         return;
     clock->phase_ns += waited_ns;
@@ -329,14 +331,35 @@ INLINE void answer_bell(void)
     wake->debt_ns += bpf_ktime_get_ns() - start_ns + BELL_COST_NS;
 }
 
+/*
+ * A timer that a hypervisor holds up fires once, however many periods have passed. Waits include
+ * such time, so a tick must stand for all those periods that its thread spent on this CPU.
+ */
+INLINE __u64 tick_weight_ns(__u64 last_tick_ns, __u64 now_ns)
+{
+    __u64 period_ns = settings.period_ns, since_ns;
+    const struct wait_clock *clock;
+
+    if (!last_tick_ns || now_ns < last_tick_ns + 2 * period_ns)
+        return period_ns;
+    clock = wait_clock_of(bpf_get_current_task_btf());
+    if (!clock || now_ns < clock->resumed_ns + period_ns)
+        return period_ns;
+    since_ns = clock->resumed_ns > last_tick_ns ? clock->resumed_ns : last_tick_ns;
+    return (now_ns - since_ns) / period_ns * period_ns;
+}
+
 /* Another interrupt can come before the bell's, or in its place. */
 INLINE void tick_beside_waits(void)
 {
     struct walk *walk = this_cpu_walk();
+    __u64 now_ns = bpf_ktime_get_ns();
     __u32 pending;
 
     if (!walk)
         return;
+    walk->tick_weight_ns = tick_weight_ns(walk->ticked_at_ns, now_ns);
+    walk->ticked_at_ns = now_ns;
     pending = walk->wake.task;
     walk->wake.task = 0;
     sample_current_task();

@@ -179,6 +179,8 @@ struct walk {
     struct walk_target target;
     struct sample_record sample;
     struct wake wake;
+    __u64 ticked_at_ns; /* these two only where waits are measured */
+    __u64 tick_weight_ns;
     __u64 gil;
     bool holds_gil;
     bool urgent; /* wake the reader for this sample */

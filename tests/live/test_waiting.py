@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 from support import BINARY, parse_folded, python
-from support.live import read_line, total, wait_for
+from support.live import cpu_seconds, read_line, total, wait_for, wait_for_cpu
 from support.paths import IN_GUEST
-from support.waiting import settle, start_stuck, thread_states
+from support.waiting import delay_ticks, settle, start_stuck, thread_states
 
 RATE = 199 if IN_GUEST else 997
 # The share of [gc] is a count of ticks, which needs thousands to be well inside the tolerance.
@@ -104,6 +104,21 @@ def test_thinning_costly_samples_keeps_the_weights(lab):
         assert run.seconds(function) == run.about(run.off_cpu(function))
     # At the full rate, these waits alone would have had a sample for each period.
     assert run.result.stats["samples_taken"] < run.seconds("many_short") * run.rate
+
+
+@pytest.mark.parametrize("mode, share", [("wall", 1), ("cpu", 0.2)])
+def test_a_late_tick_stands_for_the_wall_time_that_it_missed(lab, spinner, mode, share):
+    """But not for CPU time, which a thread does not get while its CPU is taken away."""
+    spinner.send_signal(signal.SIGSTOP)
+    profiler = lab.profiler("-p", spinner.pid, "--mode", mode, "-F", 5 * RATE).wait_until_sampling()
+    delay_ticks(profiler, 5.2 / (5 * RATE))
+    before = cpu_seconds(spinner.pid)
+    spinner.send_signal(signal.SIGCONT)
+    wait_for_cpu([spinner.pid], SECONDS / 2)
+    spinner.send_signal(signal.SIGSTOP)
+    running = [stack for stack in profiler.stop().stacks if stack.leaf.name not in REASONS]
+    ran = cpu_seconds(spinner.pid) - before
+    assert total(running) / (5 * RATE) == pytest.approx(share * ran, rel=0.5)
 
 
 def test_walking_a_wait_does_not_cost_a_tick(lab):
