@@ -230,6 +230,7 @@ struct restart_block {
 struct task_struct {
     unsigned int __state;
     int on_cpu;
+    unsigned in_execve : 1;
     unsigned in_iowait : 1;
     struct sched_info sched_info;
     struct restart_block restart_block;

@@ -248,12 +248,13 @@ INLINE void sample_current_task(void)
     if (!walk)
         return;
     warm_up(walk, task);
-    /* Until it execs, a vfork child runs on its parent's stack, so its time is the parent's. */
-    if (task->vfork_done && task->real_parent->mm == task->mm) {
+    if (task_stands_in_for_parent(task)) {
         /* In the other modes, the parent's own wait covers it. */
         if (settings.mode != MODE_CPU)
             return;
         task = task->real_parent;
+    } else if (task_is_between_programs(task)) {
+        return;
     }
     if (sample_process(walk, task))
         *verdict = key;

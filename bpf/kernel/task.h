@@ -44,6 +44,23 @@ INLINE __u64 task_process_serial(struct task_struct *task)
     return hash_mix(hash_mix(task->group_leader->start_time, task->tgid), task->self_exec_id);
 }
 
+/* Until it execs, a vfork child runs on the stack of its parent, which waits. */
+INLINE bool task_stands_in_for_parent(struct task_struct *task)
+{
+    return task->vfork_done && task->real_parent->mm == task->mm;
+}
+
+/*
+ * Exec lets that parent run again while the child still has its memory. Then it swaps in memory
+ * that is empty, and only later changes the process's serial.
+ */
+INLINE bool task_is_between_programs(struct task_struct *task)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's switch has no default */
+    return BPF_CORE_READ_BITFIELD(task, in_execve) &&
+           ((task->flags & PF_FORKNOEXEC) || !task->mm->arg_end);
+}
+
 #if defined(__TARGET_ARCH_arm64)
 #define TASK_THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 #define TASK_USER_IP(task) (((struct pt_regs *)bpf_task_pt_regs(task))->pc)

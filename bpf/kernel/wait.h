@@ -374,6 +374,8 @@ INLINE bool sleeper_is_due(struct task_struct *task, struct wait_clock *clock, _
     if (!since_ns || task_on_cpu(task) ||
         (__s64)(now_ns - since_ns) < (__s64)(settings.period_ns / SLEEPER_DIVISOR))
         return false;
+    if (task_stands_in_for_parent(task) || task_is_between_programs(task))
+        return false;
     if (control.census == CENSUS_CLAIM)
         return since_ns == clock->listed_since_ns &&
                __sync_val_compare_and_swap(&clock->since_ns, since_ns, now_ns) == since_ns;

@@ -131,6 +131,15 @@ def test_exec_from_a_thread_into_another_program_and_on_into_another_python(lab)
     assert not [stack for stack in result.stacks if stack.command.startswith("/bin/sh")]
 
 
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_a_spawned_child_is_never_given_its_parents_stack(lab, any_python, mode):
+    """For a moment in exec it still has the memory of its parent, which is running again."""
+    parent = start(lab, any_python, "spawns", 1000)
+    result = run_to_end(lab, parent, "--mode", mode, "-F", 5 * RATE)
+    assert result.pids == {parent.pid}
+    assert any(stack.names[-1] == "spawns" for stack in result.stacks)
+
+
 def run_alias(lab, name, pid=None):
     """Without address randomisation, so that all but the name is as it was in the last one."""
     interpreter = python("3.14")

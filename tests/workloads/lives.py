@@ -40,6 +40,14 @@ def brief_forks(count):
         os.waitpid(fork(work, BRIEF_SECONDS), 0)  # brief
 
 
+def spawns(count):
+    pause("ready")
+    for _ in range(int(count)):
+        child = os.posix_spawn("/bin/true", ["true"], {})
+        work(0.0005)
+        os.waitpid(child, 0)
+
+
 def fork_and_wait(seconds):
     child = fork(work, seconds)  # from a thread
     os.waitpid(child, 0)
