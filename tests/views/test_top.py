@@ -1,6 +1,7 @@
 """top in a real terminal: tmux types the keys and reads the screen back."""
 
 import os
+import pty
 import re
 import select
 import shlex
@@ -11,7 +12,7 @@ import pytest
 import support
 from support.live import PATIENCE, wait_for, wait_for_cpu
 from support.native import start_layers
-from support.waiting import start_stuck
+from support.waiting import start_stuck, thread_states
 
 pytestmark = pytest.mark.live
 
@@ -80,7 +81,7 @@ def test_columns_sorting_and_filter(lab, duet):
     screen = top.shows(lambda screen: own(screen, "major") > 0.5)
     assert re.search(r"%Own +%Total +OwnTime +TotalTime", screen)
     assert re.search(rf"s  {duet.pid} +\S*python", screen)
-    assert "minor_关键%1B]2;owned%07" in screen
+    assert "minor_关键Жe\u0301%1B]2;owned%07" in screen
     assert 2 < own(screen, "major") / own(screen, "minor_关键") < 4.5
     assert times(screen)["conduct"][1] > own(screen, "major") > 10 * own(screen, "conduct")
     top.press("4")
@@ -91,6 +92,22 @@ def test_columns_sorting_and_filter(lab, duet):
     top.shows("duet.py:7)")
     top.press("Escape")
     top.shows("conduct")
+    top.press("/", "ж", "Enter")
+    top.shows(lambda screen: list(times(screen)) == ["minor_关键"])
+
+
+def test_a_reset_forgets_the_samples_that_were_not_shown_yet(lab, duet):
+    top = Terminal(lab, "-p", duet.pid, "--interval", "60s")
+    top.shows("No samples yet")
+    wait_for_cpu([duet.pid], 0.1)
+    duet.send_signal(signal.SIGSTOP)
+    wait_for(lambda: thread_states(duet.pid) == ["T"], "the target to stop")
+    top.press("r", "p")
+    top.shows("PAUSED")
+    top.press("p")
+    duet.kill()
+    screen = top.shows(lambda screen: "ENDED" in screen and "PAUSED" not in screen)
+    assert int(re.search(r" in (\d+) samples", screen)[1]) < 20, "of 200; dying takes a tick or so"
 
 
 def test_a_pause_freezes_the_screen_and_loses_nothing(lab, duet):
@@ -118,6 +135,7 @@ def test_choosing_a_process(lab, duet):
 def test_wait_mode_shows_the_line_that_waits_and_why(lab):
     top = Terminal(lab, "-p", start_stuck(lab, support.python("3.12")).pid, "--mode", "wait")
     top.shows(lambda screen: "[lock] cross (" in screen and "[sleep] doze (" in screen)
+    top.shows("% of a thread;")
     top.press("l")
     top.shows(lambda screen: re.search(r"\[io\] listen \(\S*stuck.py:23\)", screen))
 
@@ -165,6 +183,13 @@ def test_it_ends_with_its_terminal(lab, duet):
 
 def test_it_needs_a_terminal(lab, duet):
     lab.run("top", "-p", duet.pid).assert_refused(2, "terminal")
+
+
+def test_a_terminal_that_cannot_move_its_cursor_is_refused(lab, duet):
+    ours, theirs = pty.openpty()
+    with open(ours), open(theirs) as terminal:
+        options = {"stdin": terminal, "stdout": terminal, "env": {**os.environ, "TERM": "dumb"}}
+        lab.run("top", "-p", duet.pid, **options).assert_refused(1, "dumb", "TERM")
 
 
 def test_a_command_writes_after_the_screen_and_gives_its_status(lab):

@@ -17,7 +17,7 @@ def conduct():
         minor()
 
 
-name = "minor_关键\x1b]2;owned\x07"
+name = "minor_关键Жe\u0301\x1b]2;owned\x07"
 minor.__code__ = minor.__code__.replace(co_name=name, co_qualname=name)
 print(os.getpid(), flush=True)
 conduct()

@@ -112,9 +112,31 @@ static int draw(struct top *top)
     int err;
 
     if (top->tally.pending.elapsed_ns && !screen_is_paused(top->screen))
-        tally_publish(&top->tally);
+        tally_publish(&top->tally, top->ended);
     if ((err = screen_draw(top->screen, &top->tally, top->ended ? " ENDED " : "")))
         log_error("out of memory; watch fewer processes");
+    return err;
+}
+
+static int take_window(struct top *top)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    struct profile *window = NULL;
+    int err = session_take(top->session, &window);
+
+    if (!err && (err = tally_add(&top->tally, window, now_ns - top->window_start_ns)))
+        log_error("out of memory; watch fewer processes");
+    top->window_start_ns = now_ns;
+    profile_free(window);
+    return err;
+}
+
+/* The window that is open holds samples from before now too. */
+static int reset(struct top *top)
+{
+    int err = top->ended ? 0 : take_window(top);
+
+    tally_clear(&top->tally);
     return err;
 }
 
@@ -129,24 +151,11 @@ static int take_input(struct top *top)
     top->quit = is_asked_to_stop(top) || poll(&terminal, 1, 0) > 0;
     while (!err && !top->quit && (request = screen_read_key(top->screen)) != SCREEN_NO_KEY) {
         if (request == SCREEN_CLEAR_TALLY)
-            tally_clear(&top->tally);
+            err = reset(top);
         top->quit = request == SCREEN_QUIT;
         /* After every key, since the next may act on what this one brings into view. */
-        err = draw(top);
+        err = err ?: draw(top);
     }
-    return err;
-}
-
-static int take_window(struct top *top)
-{
-    uint64_t now_ns = clock_monotonic_ns();
-    struct profile *window = NULL;
-    int err = session_take(top->session, &window);
-
-    if (!err && (err = tally_add(&top->tally, window, now_ns - top->window_start_ns)))
-        log_error("out of memory; watch fewer processes");
-    top->window_start_ns = now_ns;
-    profile_free(window);
     return err;
 }
 
@@ -209,7 +218,7 @@ static int run(struct top *top)
     int err = top->command ? prepare_command(top) : 0;
 
     err = err ?: open_wake_set(top) ?: session_open(&top->opts, &top->session);
-    err = err ?: screen_open(&top->screen);
+    err = err ?: screen_open(top->opts.mode == MODE_CPU ? "CPU" : "thread", &top->screen);
     if (err) {
         launch_finish(&top->launch);
         top->launch.status = 0;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>
+#include <wctype.h>
 
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
@@ -32,6 +33,7 @@ struct message {
 
 struct screen {
     SCREEN *terminal;
+    const char *unit;
     bool has_colour;
     bool paused;
     bool by_line;
@@ -70,13 +72,25 @@ static bool start_colour(void)
     return true;
 }
 
-int screen_open(struct screen **out)
+/* NULL for a type that is unknown, or that cannot move its cursor. */
+static SCREEN *open_terminal(void)
+{
+    SCREEN *terminal = newterm(NULL, stdout, stdin);
+
+    if (!terminal || tigetstr("cup"))
+        return terminal;
+    endwin();
+    delscreen(terminal);
+    return NULL;
+}
+
+int screen_open(const char *unit, struct screen **out)
 {
     struct screen *screen = calloc(1, sizeof(*screen));
 
     setlocale(LC_CTYPE, "");
     if (screen)
-        screen->terminal = newterm(NULL, stdout, stdin);
+        screen->terminal = open_terminal();
     if (!screen || !screen->terminal) {
         log_error("cannot drive a terminal of type '%s'; set TERM to a known one, such as xterm",
                   getenv("TERM") ?: "");
@@ -89,6 +103,7 @@ int screen_open(struct screen **out)
     keypad(stdscr, TRUE);
     nodelay(stdscr, TRUE);
     set_escdelay(ESCAPE_DELAY_MS);
+    screen->unit = unit;
     screen->has_colour = start_colour();
     log_set_sink(keep_message, screen);
     *out = screen;
@@ -197,16 +212,26 @@ enum screen_request screen_read_key(struct screen *screen)
     return SCREEN_REDRAW;
 }
 
+/* A combining mark has no width, and goes on the character before it. */
+static bool can_show(uint32_t code_point, bool follows_another)
+{
+    int width = wcwidth((wchar_t)code_point);
+
+    return width > 0 || (!width && follows_another && iswctype(code_point, wctype("combining")));
+}
+
 /* Draws at `*x` on line `y`, up to the right edge. What the locale cannot show becomes '?'. */
 static void put(int y, int *x, attr_t style, const char *text)
 {
+    const int start = *x;
+
     attrset(style);
     for (size_t size = strlen(text), length; size; text += length, size -= length) {
         uint32_t code_point = '?';
         wchar_t character;
 
         length = MAX(utf8_decode(text, size, &code_point), 1);
-        character = wcwidth((wchar_t)code_point) > 0 ? (wchar_t)code_point : L'?';
+        character = can_show(code_point, *x > start) ? (wchar_t)code_point : L'?';
         if (*x + wcwidth(character) > COLS)
             return;
         mvaddnwstr(y, *x, &character, 1);
@@ -331,8 +356,8 @@ static void draw_status(const struct screen *screen, const struct tally *tally, 
     put(0, &x, A_BOLD, "pybpfprof ");
     put(0, &x, A_REVERSE, screen->paused ? " PAUSED " : "");
     put(0, &x, A_REVERSE, state);
-    snprintf(text, sizeof(text), " %.0f%% of a CPU; %.2fs in %" PRIu64 " samples over %.0fs%s",
-             percent_of(tally->recent.weight_ns, tally->recent.elapsed_ns),
+    snprintf(text, sizeof(text), " %.0f%% of a %s; %.2fs in %" PRIu64 " samples over %.0fs%s",
+             percent_of(tally->recent.weight_ns, tally->recent.elapsed_ns), screen->unit,
              (double)tally->whole.weight_ns / NS_PER_SECOND, tally->whole.samples,
              (double)tally->whole.elapsed_ns / NS_PER_SECOND,
              tally->has_dropped_rows ? "; small rows dropped" : "");

@@ -12,8 +12,11 @@ enum screen_request {
     SCREEN_QUIT,
 };
 
-/* Takes over the terminal, and holds log messages back until it is freed. Logs its errors. */
-int screen_open(struct screen **out);
+/*
+ * Takes over the terminal, and holds log messages back until it is freed. Logs its errors.
+ * `unit` is what 100% is one of.
+ */
+int screen_open(const char *unit, struct screen **out);
 /* Restores the terminal. Accepts NULL. */
 void screen_free(struct screen *screen);
 

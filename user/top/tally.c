@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wctype.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/text.h"
 #include "report/reason.h"
 #include "report/words.h"
 
@@ -203,20 +205,55 @@ int tally_add(struct tally *tally, const struct profile *window, uint64_t elapse
     return err;
 }
 
-void tally_publish(struct tally *tally)
+static void span_add(struct tally_span *sum, const struct tally_span *more)
+{
+    sum->elapsed_ns += more->elapsed_ns;
+    sum->weight_ns += more->weight_ns;
+    sum->samples += more->samples;
+}
+
+void tally_publish(struct tally *tally, bool is_last)
 {
     for (size_t i = 0; i < table_count(&tally->rows); i++) {
         struct tally_row *row = table_value_at(&tally->rows, i);
 
-        row->ns[TALLY_OWN] += row->ns[TALLY_RECENT_OWN] = row->pending_own;
-        row->ns[TALLY_TOTAL] += row->ns[TALLY_RECENT_TOTAL] = row->pending_total;
+        if (!is_last)
+            row->ns[TALLY_RECENT_OWN] = row->ns[TALLY_RECENT_TOTAL] = 0;
+        row->ns[TALLY_RECENT_OWN] += row->pending_own;
+        row->ns[TALLY_RECENT_TOTAL] += row->pending_total;
+        row->ns[TALLY_OWN] += row->pending_own;
+        row->ns[TALLY_TOTAL] += row->pending_total;
         row->pending_own = row->pending_total = 0;
     }
-    tally->whole.elapsed_ns += tally->pending.elapsed_ns;
-    tally->whole.weight_ns += tally->pending.weight_ns;
-    tally->whole.samples += tally->pending.samples;
-    tally->recent = tally->pending;
+    if (!is_last)
+        tally->recent = (struct tally_span){0};
+    span_add(&tally->recent, &tally->pending);
+    span_add(&tally->whole, &tally->pending);
     tally->pending = (struct tally_span){0};
+}
+
+/* Steps over one character, or one byte that is not UTF-8. */
+static wint_t take_lower_case(const char **text)
+{
+    uint32_t code_point = (uint8_t) * *text;
+    size_t length = utf8_decode(*text, strnlen(*text, sizeof(code_point)), &code_point);
+
+    *text += MAX(length, 1);
+    return towlower(code_point);
+}
+
+static bool contains_in_any_case(const char *text, const char *part)
+{
+    for (; *text; take_lower_case(&text)) {
+        const char *in_text = text, *in_part = part;
+        bool same = true;
+
+        while (same && *in_part)
+            same = *in_text && take_lower_case(&in_text) == take_lower_case(&in_part);
+        if (same)
+            return true;
+    }
+    return !*part;
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
@@ -242,7 +279,7 @@ int tally_select(const struct tally *tally, const struct tally_query *query,
 
         if (row->kind == query->kind && row->ns[TALLY_TOTAL] &&
             (row->kind == TALLY_PROCESS || row->process == query->process) &&
-            strcasestr(row->name, query->filter))
+            contains_in_any_case(row->name, query->filter))
             (*rows)[(*count)++] = row;
     }
     qsort_r(*rows, *count, sizeof(**rows), compare_rows, (void *)query);

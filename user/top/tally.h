@@ -63,7 +63,8 @@ void tally_clear(struct tally *tally);
 
 /* What is added stays out of sight until it is published, which is how a pause loses nothing. */
 int tally_add(struct tally *tally, const struct profile *window, uint64_t elapsed_ns);
-void tally_publish(struct tally *tally);
+/* The last may be too brief to give a share of, so it adds to the recent figures. */
+void tally_publish(struct tally *tally, bool is_last);
 
 /* The rows asked for, largest first, in an array for free(). They last until the next change. */
 int tally_select(const struct tally *tally, const struct tally_query *query,

@@ -57,7 +57,7 @@ static void counts_by_function_line_and_process(void **state)
     (void)state;
     tally_init(&tally, 100);
     add(&tally, two_processes);
-    tally_publish(&tally);
+    tally_publish(&tally, false);
     assert_rows(&tally, (struct tally_query){.kind = TALLY_FUNCTION},
                 "f (/a.py) 50 50 50 50;main (/a.py) 10 40 10 40;");
     assert_rows(&tally, (struct tally_query){TALLY_LINE, .order = TALLY_TOTAL, .filter = "main"},
@@ -70,6 +70,23 @@ static void counts_by_function_line_and_process(void **state)
     tally_free(&tally);
 }
 
+static void the_last_scrap_of_time_joins_the_interval_before(void **state)
+{
+    struct tally tally;
+
+    (void)state;
+    tally_init(&tally, 100);
+    add(&tally, "old (/a.py:1) 5\n");
+    tally_publish(&tally, false);
+    add(&tally, "new (/a.py:1) 1\n");
+    tally_publish(&tally, true);
+    assert_rows(&tally, (struct tally_query){.kind = TALLY_FUNCTION},
+                "old (/a.py) 5 5 5 5;new (/a.py) 1 1 1 1;");
+    assert_int_equal(tally.recent.elapsed_ns, 2 * NS_PER_SECOND);
+    assert_int_equal(tally.recent.samples, 6);
+    tally_free(&tally);
+}
+
 static void a_pause_hides_samples_and_loses_none(void **state)
 {
     const struct tally_query query = {.kind = TALLY_FUNCTION};
@@ -78,11 +95,11 @@ static void a_pause_hides_samples_and_loses_none(void **state)
     (void)state;
     tally_init(&tally, 100);
     add(&tally, "old (/a.py:1) 5\n");
-    tally_publish(&tally);
+    tally_publish(&tally, false);
     add(&tally, "new (/a.py:1) 3\n");
     add(&tally, "new (/a.py:1) 4\n");
     assert_rows(&tally, query, "old (/a.py) 5 5 5 5;");
-    tally_publish(&tally);
+    tally_publish(&tally, false);
     assert_rows(&tally, query, "new (/a.py) 7 7 7 7;old (/a.py) 0 0 5 5;");
     assert_int_equal(tally.recent.elapsed_ns, 2 * NS_PER_SECOND);
     tally_free(&tally);
@@ -99,7 +116,7 @@ static void endless_new_names_leave_memory_flat_and_hot_rows_whole(void **state)
         snprintf(folded, sizeof(folded), "hot (/a.py:1) 2\nprocess %d:\"x\";f%d (/b.py:1) 1\n",
                  i + 1, i);
         add(&tally, folded);
-        tally_publish(&tally);
+        tally_publish(&tally, false);
         assert_true(table_count(&tally.rows) <= 100);
     }
     assert_true(tally.has_dropped_rows);
@@ -114,6 +131,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counts_by_function_line_and_process),
+        cmocka_unit_test(the_last_scrap_of_time_joins_the_interval_before),
         cmocka_unit_test(a_pause_hides_samples_and_loses_none),
         cmocka_unit_test(endless_new_names_leave_memory_flat_and_hot_rows_whole),
     };
