@@ -4,7 +4,7 @@ import threading
 
 
 def grind():
-    sum(range(150000))  # hot
+    sum(range(250000))  # hot
 
 
 def read():
